@@ -128,6 +128,18 @@ fn gaudi_and_amd_processes_need_their_device_files() {
     });
 }
 
+#[test]
+fn a_mig_instance_is_no_amd_card() {
+    as_root(|| {
+        let image = Image::new().wheels(&["torch-2.7.0+rocm6.3"]);
+        let image = image.file("dev/kfd", "").file("dev/dri/renderD128", "");
+        let (node, job) = (Host::mi300x(1), start(&image));
+        let with = |card| look(&node, &job, &[&format!("ROCR_VISIBLE_DEVICES={card}")]);
+        with("GPU-4b2c1a9f8d3e6f7a").assert("healthy", &[]);
+        blames(&with("MIG-4b2c1a9f"), "unhealthy", "WorkloadDevicesHidden", &["hides every card"]);
+    });
+}
+
 /// `doctor` as an ordinary user, in new namespaces, with the simulated node as its own root.
 fn doctor_inside(root: &Host, variables: &[(&str, &str)]) -> Report {
     let mut unshare = Command::new("unshare");

@@ -28,7 +28,7 @@ pub fn names_a_card(entry: &str, context: &WorkloadContext) -> bool {
         Ok(_) if context.cards_in_container(VENDOR).is_none() => true,
         Ok(index) => index < context.cards_within_reach(VENDOR),
         // Names by UUID are not checked against the node's cards.
-        Err(_) => entry.starts_with("GPU-") || entry.starts_with("MIG-"),
+        Err(_) => entry.starts_with("GPU-"),
     }
 }
 

@@ -14,8 +14,15 @@ const MAX_DEPTH: usize = 8;
 /// How alike two names must be, from 0 to 1, for one to count as a misspelling of the other.
 const ALIKE: f64 = 0.85;
 
-pub fn add_to(settings: &mut Given, vendors: &[&VendorFacts]) {
-    for (variable, text) in own_variables() {
+/// The variables of this process, without those that are no text.
+pub fn of_this_process() -> Vec<(String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+pub fn add_to(settings: &mut Given, variables: Vec<(String, String)>, vendors: &[&VendorFacts]) {
+    for (variable, text) in only_ours(variables) {
         let name = variable[PREFIX.len()..].to_lowercase();
         if !is_meant_as_a_setting(&name, vendors) {
             let variable = printable(&variable);
@@ -29,11 +36,11 @@ pub fn add_to(settings: &mut Given, vendors: &[&VendorFacts]) {
 
 /// Without those that Kubernetes sets in every pod when a Service is named `accelwatch` or
 /// `accelwatch-…`.
-fn own_variables() -> BTreeMap<String, String> {
+fn only_ours(variables: Vec<(String, String)>) -> BTreeMap<String, String> {
     let is_service_link =
         |name: &str| name.split('_').any(|word| word == "PORT" || word == "SERVICE");
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+    variables
+        .into_iter()
         .filter(|(name, text)| {
             name.starts_with(PREFIX) && !is_service_link(name) && !text.is_empty()
         })

@@ -73,10 +73,19 @@ pub fn load(flags: &Flags, vendors: &[&VendorFacts]) -> Result<Config> {
 
 /// `text` is what [`Flags::read_file`] gave.
 pub fn load_text(text: &str, flags: &Flags, vendors: &[&VendorFacts]) -> Result<Loaded> {
+    load_layers(text, environment::of_this_process(), flags, vendors)
+}
+
+pub fn load_layers(
+    text: &str,
+    variables: Vec<(String, String)>,
+    flags: &Flags,
+    vendors: &[&VendorFacts],
+) -> Result<Loaded> {
     let file = flags.file().display().to_string();
     let mut given = yaml::parse(text, &file).with_context(|| flags.about_file())?;
     let has_file_content = given.content != Content::Nothing;
-    environment::add_to(&mut given, vendors);
+    environment::add_to(&mut given, variables, vendors);
     for (key, text) in [
         ("host_root", &flags.host_root),
         ("state_dir", &flags.state_dir),

@@ -8,7 +8,7 @@ mod in_force;
 mod keys;
 pub mod kubernetes;
 mod live;
-mod load;
+pub mod load;
 pub mod log;
 pub mod metrics;
 mod mistake;

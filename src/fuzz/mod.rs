@@ -47,7 +47,7 @@ const TARGETS: &[Target] = &[
     Target { name: "state_dir", run: Run::Files(own_formats::state_dir), sources: &["model"] },
     Target { name: "snapshots", run: Run::Bytes(own_formats::snapshots), sources: &["model"] },
     Target { name: "kubernetes", run: Run::Bytes(kubernetes::fuzz::run), sources: &["act/kubernetes", "vendors/amd/operator.rs", "vendors/nvidia/operator.rs"] },
-    Target { name: "programs", run: Run::Bytes(programs::run), sources: &["act/slurm", "collect/checks", "vendors/nvidia/plugin_id.rs", "vendors/amd/users.rs"] },
+    Target { name: "programs", run: Run::Bytes(programs::run), sources: &["act/slurm", "collect/checks", "collect/holders/kubelet.rs", "vendors/nvidia/plugin_id.rs", "vendors/amd/users.rs"] },
 ];
 
 /// A target with its seeds read and its folder made.

@@ -26,11 +26,17 @@ use crate::{
     workload::pod::PodName,
 };
 
-/// The input as a file of settings, and each of its lines as the value of a flag or a label.
+/// The input as a file of settings, and each of its lines as the value of a flag or a label. Lines
+/// of the form `ACCELWATCH_NAME=VALUE` are the environment.
 pub fn settings(input: &[u8]) -> bool {
     let (text, vendors) = (decode(input), vendors::facts());
     text.lines().take(4).for_each(single_value);
-    let Ok(loaded) = config::load_text(&text, &Flags::default(), &vendors) else { return false };
+    let (variables, file): (Vec<_>, Vec<_>) =
+        text.split_inclusive('\n').partition(|line| line.starts_with("ACCELWATCH_"));
+    let variables = variables.iter().filter_map(|line| line.trim_end().split_once('='));
+    let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
+    let loaded = config::load::load_layers(&file.concat(), variables, &Flags::default(), &vendors);
+    let Ok(loaded) = loaded else { return false };
     serde_json::to_string(&loaded.settings(&vendors)).unwrap();
     let config = Arc::new(loaded.config);
     config.check_replacement(&config).unwrap();

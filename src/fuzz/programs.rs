@@ -1,35 +1,38 @@
 //! The target for what other programs say: Slurm, a site's checks, test tools, the kubelet, and
-//! whoever scrapes the metrics.
+//! HTTP clients.
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue, header::ACCEPT_ENCODING};
+use http::HeaderMap;
 
 use super::judging::{NODE, assert_is_text};
 use crate::{
     act::slurm,
     collect::{
         checks::answer,
-        holders::{allocations::Allocations, messages::PodList},
+        holders::{allocations::Allocations, kubelet, messages::PodList},
         program::{Ending, Outcome},
         self_test::command::read_outcome,
     },
     commands::check::agent::listener,
     config::checks::{Command, Convention},
     host::decode,
-    outputs::http::gzip,
+    outputs::http::{gzip, is_strict},
     vendors::TestTool,
 };
 
 pub fn run(input: &[u8]) -> bool {
     let text = &decode(input);
-    let header = HeaderValue::from_bytes(input.trim_ascii_end());
-    let headers = HeaderMap::from_iter(header.map(|value| (ACCEPT_ENCODING, value)));
+    let headers: HeaderMap = (text.lines().filter_map(|line| line.split_once(": ")))
+        .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)))
+        .collect();
     let understood = [
         slurm::fuzz::run(text),
         check_output(text),
         kubelet_answer(input),
+        kubelet::check_status(&headers).is_ok(),
         gzip::is_accepted(&headers),
+        is_strict(text.trim_end()),
         listener(text).is_some(),
     ];
     understood.contains(&true)

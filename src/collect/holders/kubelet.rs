@@ -55,7 +55,7 @@ async fn call(client: h2::client::SendRequest<Bytes>) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-fn check_status(fields: &HeaderMap) -> Result<()> {
+pub fn check_status(fields: &HeaderMap) -> Result<()> {
     let text = |name| fields.get(name).and_then(|value| value.to_str().ok());
     let status = text("grpc-status").context("the answer has no gRPC status")?;
     let reason = text("grpc-message").unwrap_or_default();

@@ -3,7 +3,7 @@
 mod afresh;
 pub mod allocations;
 mod device_id;
-mod kubelet;
+pub mod kubelet;
 pub mod messages;
 mod processes;
 mod socket;

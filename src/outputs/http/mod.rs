@@ -169,13 +169,9 @@ async fn scrape(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
 
 async fn health(State(site): State<Arc<Site>>, uri: Uri) -> Response {
     let Published { status, is_sampled } = site.published.borrow().clone();
-    let is_strict = uri.query().unwrap_or_default().split('&').any(|pair| {
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-        name == "strict" && !["0", "false"].contains(&value)
-    });
     let is_refused = match status.assessment.verdict {
         Verdict::Unhealthy => true,
-        Verdict::Unknown => is_strict || !is_sampled,
+        Verdict::Unknown => is_strict(uri.query().unwrap_or_default()) || !is_sampled,
         Verdict::Healthy | Verdict::Degraded => false,
     };
     let code = if is_refused { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
@@ -184,6 +180,13 @@ async fn health(State(site): State<Arc<Site>>, uri: Uri) -> Response {
         "application/json",
         serde_json::to_vec(&status.report()).expect("a report is plain data"),
     )
+}
+
+pub fn is_strict(query: &str) -> bool {
+    query.split('&').any(|pair| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        name == "strict" && !["0", "false"].contains(&value)
+    })
 }
 
 /// The agent has one thread, so an answer shows that its main loop is not blocked.

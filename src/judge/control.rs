@@ -5,7 +5,7 @@ use crate::model::{
     control::{HELD, HOLD_UNKNOWN, Silence},
 };
 
-fn silence_of<'a>(finding: &Finding, snapshot: &'a Snapshot) -> Option<&'a Silence> {
+pub fn silence_of<'a>(finding: &Finding, snapshot: &'a Snapshot) -> Option<&'a Silence> {
     snapshot.history.controls.silence_of(finding.code, finding.device, &finding.causes)
 }
 

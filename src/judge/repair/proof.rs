@@ -7,11 +7,12 @@ use super::{Circumstances, RepairLog, ladder, words::list};
 use crate::{
     judge::{
         Decision,
+        control::silence_of,
         history::FaultHistory,
         rules::self_test::{FAILED, INCONCLUSIVE},
     },
     model::{
-        Demand, Finding, Moment, Remedy, Snapshot, User,
+        Assessment, Demand, Finding, Moment, Remedy, Snapshot, User,
         repair::{AttemptOutcome, RepairStep},
     },
 };
@@ -80,6 +81,18 @@ pub fn judge(
     } else {
         Proof::Lacking
     }
+}
+
+/// Whether the last attempt's fault is still there, and keeps the node out no longer only because a
+/// person has silenced it.
+pub fn is_only_silenced(log: &RepairLog, assessment: &Assessment, snapshot: &Snapshot) -> bool {
+    let Some(attempt) = log.attempts.last() else { return false };
+    let is_treated = |device| attempt.devices.is_empty() || attempt.devices.contains(&device);
+    assessment.findings.iter().any(|finding| {
+        finding.code == attempt.code
+            && finding.device.is_none_or(is_treated)
+            && silence_of(finding, snapshot).is_some()
+    })
 }
 
 pub fn is_test_in_doubt(decision: &Decision) -> bool {

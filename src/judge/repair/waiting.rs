@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::{
     Choice, Circumstances, room,
     words::{list, name},
@@ -32,6 +34,8 @@ const LOOK_PACING: u32 = 10;
 /// Its times are since boot.
 pub struct Wait {
     pub choice: Box<Choice>,
+    /// The last `clear` that the choice has taken into account.
+    last_clear: Option<Timestamp>,
     since: Duration,
     asks: Ask,
     out_since: Option<Duration>,
@@ -67,9 +71,11 @@ pub enum Readiness {
 }
 
 impl Wait {
-    pub fn new(choice: Box<Choice>, now: Duration) -> Self {
+    pub fn new(choice: Box<Choice>, at: &Circumstances) -> Self {
+        let now = at.now.since_boot;
         Self {
             choice,
+            last_clear: at.snapshot.history.last_clear,
             since: now,
             asks: Ask::Nothing,
             out_since: None,
@@ -80,6 +86,17 @@ impl Wait {
             look: None,
             are_jobs_known: false,
         }
+    }
+
+    /// The same step was chosen again, so the wait goes on.
+    pub fn renew(&mut self, choice: Box<Choice>, at: &Circumstances) {
+        (self.choice, self.last_clear) = (choice, at.snapshot.history.last_clear);
+    }
+
+    /// Whether a person has cleared or silenced the fault since the step was chosen. The findings
+    /// cannot tell, because they are hidden while a step is prepared.
+    pub fn is_called_off(&self, at: &Circumstances) -> bool {
+        at.snapshot.history.last_clear != self.last_clear || at.is_silenced(&self.choice.finding)
     }
 
     pub fn needs(&self) -> RepairNeeds {

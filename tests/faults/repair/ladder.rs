@@ -41,6 +41,22 @@ fn a_reset_waits_for_its_own_devices_job_and_ends_the_latch_before_a_test_and_th
 }
 
 #[test]
+fn a_fault_that_a_person_silences_during_the_proof_is_not_recorded_as_cured() {
+    as_root(|| {
+        let host = node();
+        host.gpu(0).set("recovery_action", 1);
+        // The proof then lasts two minutes.
+        let agent = allowing(&host, "reset").config("recover_after: 2m").start();
+        await_act(&host, "reset");
+        agent.await_report("the proof", |report| report["repair"]["phase"] == "proving");
+        assert_eq!(host.run(&["silence", "RecoveryRequired", "--for", "1h"]).code, 0);
+        agent.change_setting("recover_after", "0s");
+        let report = await_attempts(&agent, &["reset not_cured"]);
+        assert_mentions(&report["repair"]["attempts"], &["A person silenced the fault."]);
+    });
+}
+
+#[test]
 fn a_fault_that_survives_everything_is_left_to_a_person_after_three_attempts() {
     as_root(|| {
         let host = node();

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     judge::Decision,
     model::{
-        Demand, Snapshot,
+        Assessment, Demand, Snapshot,
         repair::{AttemptOutcome, RepairPhase, RepairState, RepairStep},
     },
 };
@@ -119,10 +119,18 @@ impl Planner {
                 decision.demand = Demand::Hold;
             }
         } else if self.log.repair != Repair::default() && proof::is_over(decision, snapshot) {
-            self.log.note(AttemptOutcome::Cured, "");
-            self.log.repair = Repair::default();
-            self.state = words::state(&self.log, None, None, String::new());
+            self.end_repair(&decision.assessment, snapshot);
         }
+    }
+
+    /// Nothing keeps the node out for this repair's fault any more.
+    fn end_repair(&mut self, assessment: &Assessment, snapshot: &Snapshot) {
+        match proof::is_only_silenced(&self.log, assessment, snapshot) {
+            true => self.log.note(AttemptOutcome::NotCured, "A person silenced the fault."),
+            false => self.log.note(AttemptOutcome::Cured, ""),
+        }
+        self.log.repair = Repair::default();
+        self.state = words::state(&self.log, None, None, String::new());
     }
 
     /// After a failed write we write again even with nothing new, to learn when the disk works.
@@ -201,8 +209,8 @@ impl Planner {
                         (it.choice.step, &it.choice.needs) == (choice.step, &choice.needs)
                     };
                     match self.wait.as_mut().filter(is_same) {
-                        Some(wait) => wait.choice = choice,
-                        None => self.wait = Some(Wait::new(choice, now)),
+                        Some(wait) => wait.renew(choice, at),
+                        None => self.wait = Some(Wait::new(choice, at)),
                     }
                     (None, None)
                 }
@@ -258,21 +266,17 @@ impl Planner {
             Some(start) => start.age(at),
             None => now - *self.watched_since.get_or_insert(now),
         };
-        let (outcome, detail) = match proof::judge(&self.log, elapsed, self.is_test_in_doubt, at) {
+        let why = match proof::judge(&self.log, elapsed, self.is_test_in_doubt, at) {
             Proof::Pending => return,
-            Proof::Cured => (AttemptOutcome::Cured, String::new()),
-            Proof::NotCured(why) => (AttemptOutcome::NotCured, why),
+            Proof::Cured => return self.end_repair(at.assessment, at.snapshot),
+            Proof::NotCured(why) => why,
             Proof::Lacking => {
                 self.log.repair.is_unproved = true;
-                (AttemptOutcome::NotCured, "Nothing showed in time that it had worked.".into())
+                "Nothing showed in time that it had worked.".into()
             }
         };
-        self.log.note(outcome, &detail);
+        self.log.note(AttemptOutcome::NotCured, &why);
         self.log.repair.stage = Stage::Choosing;
-        if outcome == AttemptOutcome::Cured {
-            self.log.repair = Repair::default();
-            self.state = words::state(&self.log, None, None, String::new());
-        }
     }
 
     /// A step is shown, and Slurm is asked to take it, only once it is stored.

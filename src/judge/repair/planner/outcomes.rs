@@ -92,6 +92,7 @@ impl Planner {
     fn is_still_ready(&mut self, at: &Circumstances) -> bool {
         let Some(wait) = &mut self.wait else { return false };
         !self.is_kept
+            && !wait.is_called_off(at)
             && at.config.repair.allow.contains(&wait.choice.step)
             && matches!(wait.check(at), Readiness::Ready)
     }

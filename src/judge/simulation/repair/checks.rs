@@ -140,3 +140,31 @@ fn a_planted_mistake_is_found() {
         assert!(broken.any(|promise| words.iter().any(|it| promise.contains(it))), "{planted:?}");
     }
 }
+
+#[test]
+fn a_clear_or_a_silence_calls_off_a_step_that_is_being_prepared() {
+    let steps_after = |kind, person: fn(&mut Life)| {
+        let mut totals = Totals::new();
+        let mut life = Life::new(1, None, &mut totals);
+        life.wait(Duration::from_mins(15));
+        life.turn().unwrap();
+        life.machine.break_card(0, kind);
+        let is_prepared = (0..100).any(|_| {
+            life.pass_time();
+            life.turn().unwrap();
+            matches!(life.running.as_ref().unwrap().order, Some((Order::Prepare(_), _)))
+        });
+        assert!(is_prepared, "{:#?}", life.story);
+        person(&mut life);
+        // Enough to store the step and to take it, but too few to prepare it a second time as well.
+        for _ in 0..3 {
+            life.turn().unwrap();
+        }
+        life.acts.len()
+    };
+    for kind in [Kind::Mismatch, Kind::Uncontained, Kind::OffTheBus] {
+        assert_eq!(steps_after(kind, |_| {}), 1, "{kind:?}");
+        assert_eq!(steps_after(kind, |life| life.clear()), 0, "{kind:?}");
+        assert_eq!(steps_after(kind, |life| life.silence()), 0, "{kind:?}");
+    }
+}

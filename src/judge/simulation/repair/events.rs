@@ -8,7 +8,10 @@ use crate::{
         repair::Order,
         simulation::machine::{CARDS, Kind},
     },
-    model::repair::{RepairPhase, RepairStep},
+    model::{
+        control::{Controls, Signature, Silence},
+        repair::{RepairPhase, RepairStep},
+    },
 };
 
 const KINDS: [Kind; 5] =
@@ -68,7 +71,7 @@ impl Life<'_> {
     }
 
     /// The person has mended nothing, so a latch's fault is logged again.
-    fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.tell("a person runs `clear`");
         let (now, request) = (self.machine.now, self.machine.clear_request(None));
         if let Some(running) = &mut self.running {
@@ -77,6 +80,21 @@ impl Life<'_> {
         self.disk.clear = Some(request);
         self.earlier_acts = self.acts.len();
         self.cure(false, |_, _| true);
+    }
+
+    /// Silences the finding for which a step is being prepared.
+    pub(super) fn silence(&mut self) {
+        let (now, running) = (self.machine.now.wall, self.running.as_mut().unwrap());
+        let Some((Order::Prepare(choice), _)) = &running.order else { panic!("no preparation") };
+        let silence = Silence {
+            code: choice.finding.code.into(),
+            device: None,
+            until: now + Duration::from_hours(1),
+            causes: Vec::new(),
+            signature: Signature { by: "admin".into(), at: now, reason: None },
+        };
+        let controls = Controls { silences: vec![silence], ..Controls::default() };
+        running.agent.judge.history.take_controls(Ok(controls), now);
     }
 
     fn kill(&mut self) {

@@ -236,6 +236,24 @@ tests:
               description: a is neither taken out nor put back until its pause ends.
               runbook_url: http://a/runbook/Paused
 
+  - name: a forgotten hold, but not one that has ended
+    interval: 5m
+    input_series:
+      - series: 'accelwatch_finding{instance="a", code="Held", severity="info", blame="node"}'
+        values: 1x2016
+      - series: 'accelwatch_finding{instance="released", code="Held", severity="info", blame="node"}'
+        values: 1x1900 stale
+    alert_rule_test:
+      - {alertname: AccelwatchLongHold, eval_time: 167h, exp_alerts: []}
+      - alertname: AccelwatchLongHold
+        eval_time: 168h
+        exp_alerts:
+          - exp_labels: {instance: a, code: Held, severity: info, blame: node}
+            exp_annotations:
+              summary: A node has been held for a week.
+              description: a takes no jobs until someone runs `accelwatch release`.
+              runbook_url: http://a/runbook/Held
+
   - name: an agent is down, but not one that restarts or reboots its node, nor another job's target
     interval: 1m
     input_series:

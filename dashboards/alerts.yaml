@@ -211,6 +211,17 @@ groups:
           description: "{{ $labels.instance }} is neither taken out nor put back until its pause ends."
           runbook_url: "http://{{ $labels.instance }}/runbook/{{ $labels.code }}"
 
+      # A return to the vendor can take days, so a hold gets longer than a pause.
+      - alert: AccelwatchLongHold
+        expr: accelwatch_finding{code="Held"}
+        for: 7d
+        labels:
+          severity: info
+        annotations:
+          summary: A node has been held for a week.
+          description: "{{ $labels.instance }} takes no jobs until someone runs `accelwatch release`."
+          runbook_url: "http://{{ $labels.instance }}/runbook/{{ $labels.code }}"
+
   - name: accelwatch-agents
     rules:
       # An agent that is down cannot serve its runbook, so these two descriptions hold the first steps.

@@ -17,6 +17,7 @@ fn only_a_cause_that_someone_is_seeing_to_is_told_to_nobody() {
         ("severity=warning cause=PortDown", "tickets"),
         ("severity=info cause=PortDown", "nobody"),
         ("severity=info alertname=AccelwatchLongPause", "tickets"),
+        ("severity=info alertname=AccelwatchLongHold", "tickets"),
         ("severity=info alertname=AccelwatchAgentImpaired", "tickets"),
     ] {
         succeed(

@@ -23,6 +23,9 @@ const LAYERS: &[&[&str]] = &[
 ];
 /// The judge is pure, so it must not reach these either.
 const IMPURE: [&str; 7] = ["collect", "host", "fs", "tokio", "Instant", "thread", "tracing"];
+/// Nor may it call these, although it may use their types.
+const IMPURE_CALLS: [&str; 5] =
+    ["Timestamp::now", "Zoned::now", "SystemTime::now", "store::read", "store::write"];
 
 fn layer_of(folder: &str) -> Option<usize> {
     LAYERS.iter().position(|layer| layer.contains(&folder))
@@ -90,9 +93,9 @@ fn violations(name: &str, text: &str, vendors: &[String]) -> Vec<String> {
         }
         if modules[0] == "judge" && path.len() > 1 {
             let impure = path.iter().find(|part| IMPURE.contains(&part.as_str()));
-            let reads_clock = path.ends_with(&["Timestamp".into(), "now".into()]);
+            let is_impure_call = IMPURE_CALLS.iter().any(|call| path.join("::").ends_with(call));
             wrong.extend(
-                (impure.is_some() || reads_clock)
+                (impure.is_some() || is_impure_call)
                     .then(|| format!("{name} uses {}", path.join("::"))),
             );
         }
@@ -144,6 +147,9 @@ fn each_way_of_writing_a_back_edge_is_caught() {
         ("vendors/amd/x.rs", "use crate::vendors::nvidia::X;", true),
         ("vendors/amd/x.rs", "use crate::vendors::amd::X; // Unlike crate::judge.", false),
         ("judge/x.rs", "fn f() { jiff::Timestamp::now() }", true),
+        ("judge/x.rs", "use std::fs;", true),
+        ("judge/x.rs", "fn f() { store::read(path) }", true),
+        ("judge/x.rs", "const FORMAT: store::Format = store::Format::with_steps(&[]);", false),
     ] {
         assert_eq!(!violations(name, code, &vendors()).is_empty(), is_wrong, "{name}: {code}");
     }

@@ -77,6 +77,7 @@ fn a_reader_that_leaves_early_causes_no_panic() {
     let host = Host::h100(1);
     let output = host.accelwatch().command(&["doctor"]).stdout(writer).output().unwrap();
     assert!(!String::from_utf8_lossy(&output.stderr).contains("panicked"), "{output:?}");
+    assert_eq!(output.status.code(), Some(0), "the verdict's code, in {output:?}");
 }
 
 #[test]

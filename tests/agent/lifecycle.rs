@@ -1,15 +1,10 @@
 //! Signals to the agent and to its children.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use testbed::{Daemon, Fault, Host, NEW_DRIVER, binary, command, eventually, free_address, get};
 use testbed::{is_running, maps, succeed};
 
-use crate::{A_WHILE, NVML, stuck};
-
-fn signal(pid: u32, signal: Signal) {
-    // A short-lived child may be gone already.
-    let _ = kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal);
-}
+use crate::{A_WHILE, NVML, signal, stuck};
 
 #[test]
 fn sigterm_ends_it_and_a_hanging_child_whatever_clients_do() {

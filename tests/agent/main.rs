@@ -54,3 +54,11 @@ fn stuck(host: &Host) -> (Agent, Vec<u32>) {
     assert!(children.iter().any(|child| maps(*child, NVML)));
     (agent, children)
 }
+
+fn signal(pid: u32, signal: rustix::process::Signal) {
+    // A short-lived child may be gone already.
+    let _ = rustix::process::kill_process(
+        rustix::process::Pid::from_raw(pid.cast_signed()).unwrap(),
+        signal,
+    );
+}

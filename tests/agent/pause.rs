@@ -52,10 +52,10 @@ fn resuming_a_node_that_is_not_paused_is_harmless() {
 
 #[test]
 fn a_pause_that_cannot_be_stored_says_so() {
-    let host = Host::empty();
+    let host = Host::h100(1);
     let output = host.accelwatch().config("state_dir: /proc/accelwatch").run(&["pause"]);
     assert_eq!(output.code, 3);
-    crate::assert_mentions(output.stderr, &["/proc/accelwatch"]);
+    crate::assert_mentions(output.stderr, &["cannot pause", "/proc/accelwatch"]);
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn old_readings_do_not_outlast_a_library_that_hangs_at_its_restart() {
     let agent = host.agent("probe_timeout: 3s");
     host.nvml().fault_in("nvmlInit", Fault::Hang);
     for child in agent.children() {
-        testbed::succeed(testbed::command("kill").args(["-KILL", &child.to_string()]));
+        crate::signal(child, rustix::process::Signal::KILL);
     }
 
     let report = agent.await_report("doubt", |report| report.verdict() != "healthy");

@@ -47,11 +47,13 @@ fn a_silent_one_is_hung_up_on() {
 }
 
 #[test]
-fn one_that_speaks_no_http_or_never_ends_its_header_is_turned_away() {
+fn one_that_speaks_no_http_or_sends_a_huge_header_is_turned_away() {
     let host = Host::empty();
     let agent = host.agent("");
-    let endless = format!("GET / HTTP/1.1\r\nCookie: {}", "a".repeat(1 << 20));
-    for said in ["\x16\x03\x01 hello\r\n\r\n", &endless] {
+    // This is above our limit, and below that of the HTTP library.
+    let cookie = "a".repeat(200 << 10);
+    let huge = format!("GET / HTTP/1.1\r\nCookie: {cookie}\r\nConnection: close\r\n\r\n");
+    for said in ["\x16\x03\x01 hello\r\n\r\n", &huge] {
         let mut answer = Vec::new();
         // A reset may overtake the answer.
         let _ = connect(&agent, 1, said).remove(0).read_to_end(&mut answer);

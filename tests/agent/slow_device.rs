@@ -21,7 +21,7 @@ fn a_slow_gpu_does_not_hide_anothers_fault() {
     let report = agent.await_verdict("unhealthy");
     assert_eq!(report.findings()[0]["device"], OTHER);
     assert!(!report.has("DriverUnresponsive"));
-    // A whole sample takes more than twelve calls. The second call is cut short when it begins.
+    // A whole sample takes more than twelve calls.
     assert!(slow_calls() <= 5, "the fault was seen after {} slow calls", slow_calls());
 }
 

@@ -44,7 +44,7 @@ fn our_stale_annotation_does_not_make_a_later_cordon_ours() {
 
 #[test]
 fn an_uncordon_is_undone_while_the_fault_stands() {
-    let worker = Worker::start("interval: 60s");
+    let worker = Worker::start("interval: 1h");
     worker.break_driver();
     worker.await_cordon();
     worker.node.set_cordon(false);
@@ -163,6 +163,10 @@ fn an_upgrade_that_fails_or_drags_on_is_no_excuse() {
     for (limit, last_state) in [("1h", "upgrade-failed"), ("3s", "validation-required")] {
         let worker = Worker::start(&format!("planned_change_limit: {limit}"));
         worker.label("nvidia.com/gpu.deploy.dcgm", Some("paused-for-driver-upgrade"));
+        // A busy machine could miss the short one.
+        if limit == "1h" {
+            worker.agent.await_finding("PlannedChange");
+        }
         worker.break_driver();
         worker.label(UPGRADE, Some(last_state));
         worker.await_cordon();

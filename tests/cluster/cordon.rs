@@ -1,16 +1,12 @@
 //! Taking a node out, and putting it back.
 
-use testbed::within;
-
 use crate::*;
 
 #[test]
 fn a_mismatch_keeps_pods_away_until_it_is_repaired() {
-    let worker = Worker::start("interval: 60s");
+    let worker = Worker::start("interval: 1h");
     worker.break_driver();
-    within(Duration::from_secs(30), "a cordon before the next sample", || {
-        worker.node.is_cordoned()
-    });
+    worker.await_cordon();
 
     let condition = worker.await_condition("False");
     assert_eq!(condition["reason"], MISMATCH);
@@ -26,9 +22,7 @@ fn a_mismatch_keeps_pods_away_until_it_is_repaired() {
     eventually("the pod to be refused", || pod.is_unschedulable());
 
     worker.repair();
-    within(Duration::from_secs(30), "a release before the next sample", || {
-        !worker.node.is_cordoned()
-    });
+    worker.await_release();
     eventually("the pod to be bound", || pod.is_bound());
     assert_eq!(worker.node.annotation(CORDONED), None);
     worker.await_event("Released");
@@ -38,7 +32,7 @@ fn a_mismatch_keeps_pods_away_until_it_is_repaired() {
 
 #[test]
 fn a_taint_keeps_pods_away_and_leaves_other_taints_alone() {
-    let worker = Worker::start("interval: 60s\nkubernetes: {action: taint}");
+    let worker = Worker::start("interval: 1h\nkubernetes: {action: taint}");
     let theirs = json!([{"key": "example.com/theirs", "value": "1", "effect": "NoExecute",
                          "timeAdded": "2024-01-01T00:00:00Z"}]);
     worker.node.patch(json!({"spec": {"taints": theirs}}));

@@ -31,7 +31,7 @@ fn a_job_can_ask_for_a_runtime_or_a_driver_by_node_affinity() {
 
 #[test]
 fn labels_override_require() {
-    let worker = Worker::start("interval: 60s\nrequire: {devices: 1}");
+    let worker = Worker::start("interval: 1h\nrequire: {devices: 1}");
     for (key, value, reason) in
         [("devices", "8", "DeviceMissing"), ("cuda", "12.10", "RuntimeUnsupported")]
     {

@@ -27,7 +27,6 @@ fn two_agents_that_fight_over_one_node_back_off_and_say_why() {
     assert!([&worker.agent, &other].iter().any(|agent| agent.log().contains("second agent")));
     // A few rounds are fought at once, and then one each time that the gap has doubled.
     stays(WATCHED, "few requests", || worker.node.requests().len() - before < 250);
-    println!("the fight took {} requests", worker.node.requests().len() - before);
 
     other.kill();
     worker.await_cordon();

@@ -4,7 +4,7 @@ use crate::*;
 
 #[test]
 fn reloaded_settings_take_effect_without_a_restart() {
-    let worker = Worker::start("interval: 60s\nkubernetes: {max_unavailable: 0}");
+    let worker = Worker::start("interval: 1h\nkubernetes: {max_unavailable: 0}");
     let reload =
         |settings: &str| worker.agent.change_setting("kubernetes", &format!("{{{settings}}}"));
     worker.break_driver();

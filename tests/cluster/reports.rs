@@ -7,7 +7,7 @@ const OUT: &str = "accelwatch has taken it out of Kubernetes.";
 
 #[test]
 fn the_page_and_the_log_tell_of_a_cordon_a_wait_and_anothers_cordon() {
-    let (cluster, config) = (Cluster::shared(), "interval: 60s\nkubernetes: {max_unavailable: 1}");
+    let (cluster, config) = (Cluster::shared(), "interval: 1h\nkubernetes: {max_unavailable: 1}");
     let namespace = cluster.namespace();
     let [first, second] = [(); 2].map(|()| Worker::on(cluster.node_in(&namespace), config));
     first.await_page(IN_SERVICE);

@@ -137,7 +137,7 @@ fn a_latch_keeps_its_own_finding_where_an_admin_has_a_setting_for_either_code() 
 #[test]
 fn a_fault_of_a_display_adapter_or_of_a_guests_card_is_not_the_nodes() {
     let host = Host::h100(2);
-    host.add_pci_device("0000:66:00.0", 0x1002, 0x164e, 0x04_03_00);
+    host.add_pci_device("0000:66:00.0", 0x1002, 0x164e, 0x03_00_00).bind("0000:66:00.0", "amdgpu");
     host.bind("0000:1c:00.0", "vfio-pci").enumerate_bound_gpus();
     let agent = host.agent("");
     host.kernel_log("amdgpu 0000:66:00.0: amdgpu: Fatal error during GPU init");

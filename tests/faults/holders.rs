@@ -118,3 +118,17 @@ fn amds_partitions_are_placed_on_their_card() {
         await_holders(&host, json!([[], [pod(name, Some(3))]]));
     }
 }
+
+#[test]
+fn cuda_is_asked_again_when_a_pod_has_ended() {
+    let host = Host::h100(2);
+    let first = kubelet::grant(&host, "nvidia.com/gpu", &[("train-1", &host.gpu(0))]);
+    let agent = host.agent("");
+    eventually("the pod", || agent.metric("accelwatch_device_pod_info", &[]).is_some());
+    agent.await_verdict("healthy");
+    host.cuda().fault_in("cuInit", testbed::Fault::Fail(999));
+    drop(first);
+    host.remove("var/lib/kubelet/pod-resources/kubelet.sock");
+    let _second = kubelet::grant(&host, "nvidia.com/gpu", &[("train-2", &host.gpu(0))]);
+    agent.await_finding("RuntimeInitFailed");
+}

@@ -4,7 +4,6 @@ use testbed::{Fault, Host};
 
 use crate::*;
 
-const AT_ONCE: &str = "faults: {sustain: 0s}";
 const GIB: u64 = 1 << 30;
 
 fn doctor(host: &Host) -> Report {

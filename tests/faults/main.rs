@@ -10,6 +10,7 @@ mod control;
 mod cordon;
 mod forms;
 mod holders;
+mod host_memory;
 #[path = "../monitoring/kubelet.rs"]
 mod kubelet;
 mod latches;
@@ -39,6 +40,7 @@ use testbed::{Agent, Host, Report, assert_mentions, eventually};
 
 /// For scenarios that must not wait for a sample: none comes while a test is patient.
 const NO_SAMPLE_DUE: &str = "interval: 1h";
+const AT_ONCE: &str = "faults: {sustain: 0s}";
 const QUICK: &str = "faults: {sustain: 500ms}";
 /// Well past the test bed's `recover_after`, so that a wrong release would show.
 const PAST_A_RELEASE: Duration = Duration::from_secs(3);

@@ -1,11 +1,11 @@
-//! Errors on the PCIe links and in the host's memory.
+//! Errors on the PCIe links.
 
 use testbed::{Fault, Switch, stays};
 
 use crate::*;
 
 /// The counters are read every 12 intervals.
-const OFTEN: &str = "interval: 50ms\nfaults: {sustain: 500ms}";
+pub const OFTEN: &str = "interval: 50ms\nfaults: {sustain: 500ms}";
 
 /// Two GPUs and an adapter on one switch, and a third GPU elsewhere.
 pub fn switched() -> (Host, Switch) {
@@ -189,37 +189,4 @@ fn amd_and_gaudi_links_are_watched_too() {
         log_recovery(&host, "0000:00:11.0", "failed");
         host.scenario().expect("unhealthy", &["PcieFatalError"]).says(&[card]);
     }
-}
-
-#[test]
-fn an_uncorrected_error_in_the_hosts_memory_takes_the_node_out() {
-    let host = Host::h100(1);
-    host.set_memory_errors(7, 0);
-    let mut agent = host.agent(OFTEN);
-    agent.health().assert("healthy", &[]);
-    host.set_memory_errors(7, 1);
-    let report = agent.await_verdict("unhealthy");
-    report.assert("unhealthy", &["HostMemoryFailed"]).says(&["in DIMM_A1", "replace DIMM_A1"]);
-    let count = agent.metric("accelwatch_host_memory_errors_total", &[("type", "corrected")]);
-    assert_eq!(count, Some(7.0));
-    clear(&host);
-    agent.await_verdict("healthy");
-    agent.terminate();
-    restart(&mut agent).assert("healthy", &[]);
-    host.kernel_log("mce: Uncorrected hardware memory error in user-access at 3710b3400");
-    agent.await_verdict("unhealthy").says(&["user-access"]);
-}
-
-#[test]
-fn the_firmwares_report_of_memory_warns_unless_it_was_corrected() {
-    let host = Host::h100(1);
-    let report = |class| {
-        let severity = format!("event severity: {class}");
-        let lines = [&*severity, "  section_type: memory error"];
-        host.kernel_records(4, lines.map(|line| format!("{{1}}[Hardware Error]: {line}")));
-    };
-    report("corrected");
-    host.doctor().assert("healthy", &[]);
-    report("recoverable");
-    host.scenario().expect("degraded", &["HostMemoryErrors"]).says(&["memory error"]);
 }

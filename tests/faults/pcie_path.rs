@@ -2,7 +2,6 @@
 
 use crate::{pcie_errors::switched, *};
 
-const AT_ONCE: &str = "faults: {sustain: 0s}";
 const PEERMEM: &str = "sys/module/nvidia_peermem";
 /// Source validation, redirects of requests and completions, and upstream forwarding: what Linux sets.
 const ACS_ON: u8 = 0x1d;

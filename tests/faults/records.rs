@@ -74,7 +74,6 @@ fn a_cards_past_follows_it_through_reboots_slots_and_clear_into_its_ticket() {
 
     host.remove_gpu(1);
     let ticket = run(&host, &["ticket", "--device", &second.pci]);
-    println!("{ticket}\n{}", run(&host, &["history"]));
     assert_mentions(
         &ticket,
         &[&serial, "692-2G520-0200-000", "96.00.74.00.01", DRIVER, "SRV-4711"],

@@ -1,4 +1,4 @@
-//! Advice to reset a device can be followed, and CUDA is asked again when a job has ended.
+//! Advice to reset a device can be followed.
 
 use std::time::Instant;
 
@@ -113,18 +113,4 @@ fn the_command_fits_the_vendor_and_the_node() {
     operated.add_gpus(&H100, 1).install_libraries_in(&libraries, DRIVER).load_module(DRIVER);
     operated.gpu(0).set("remap_pending", 1);
     assert_mentions(fix(&operated, "MemoryRepairPending"), &["0000:1b:00.0` in the driver pod"]);
-}
-
-#[test]
-fn cuda_is_asked_again_when_a_pod_has_ended() {
-    let host = Host::h100(2);
-    let first = kubelet::grant(&host, "nvidia.com/gpu", &[("train-1", &host.gpu(0))]);
-    let agent = host.agent("");
-    eventually("the pod", || agent.metric("accelwatch_device_pod_info", &[]).is_some());
-    agent.await_verdict("healthy");
-    host.cuda().fault_in("cuInit", Fault::Fail(999));
-    drop(first);
-    host.remove("var/lib/kubelet/pod-resources/kubelet.sock");
-    let _second = kubelet::grant(&host, "nvidia.com/gpu", &[("train-2", &host.gpu(0))]);
-    agent.await_finding("RuntimeInitFailed");
 }

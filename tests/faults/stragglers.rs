@@ -4,8 +4,6 @@ use testbed::{Host, assert_mentions};
 
 use crate::*;
 
-const AT_ONCE: &str = "faults: {sustain: 0s}";
-
 fn busy_h100s(count: usize) -> Host {
     let host = Host::h100(count);
     for index in 0..count {

@@ -7,7 +7,7 @@ fn a_fatal_pcie_error_cordons_the_node_and_a_harmless_one_only_warns() {
     in_guest(|guest| {
         let node = Cluster::shared().node();
         guest.start_agent(&node, "");
-        // Other scenarios plug the second card in anew, after which it reports no errors.
+        // The first card, because the second reports no errors once a scenario has replugged it.
         guest.monitor("pcie_aer_inject_error gpu0 POISON_TLP");
         guest.await_verdict("degraded").says(&["PcieErrors", Guest::GPUS[0], "(Non-Fatal)"]);
         assert!(!node.is_cordoned());

@@ -121,7 +121,7 @@ fn gaudi_series_have_that_exporters_labels_and_units() {
     let card = host.gaudi(0);
     card.set("utilization", 57).set("rows.0", 2).set("power_default_limit_mw", 550_000);
     let firmware = "hl-gaudi2-1.21.0-fw-58.0.0-sec-9";
-    link_at_16_gt(&host, &card.pci);
+    host.set_link(&card.pci, 16, "16.0");
     let agent = host.agent("metrics: {compat: [gaudi]}");
 
     assert_labels(
@@ -188,12 +188,6 @@ fn compat_is_off_by_default_and_an_unknown_exporter_is_refused() {
     let refused = host.accelwatch().env("ACCELWATCH_METRICS__COMPAT", "dcgm,amd").run(&["doctor"]);
     assert_eq!(refused.code, 3);
     assert!(refused.stderr.contains(r#""amd" is not one of dcgm, gaudi, dcgm-4.9"#), "{refused:?}");
-}
-
-pub fn link_at_16_gt(host: &Host, pci: &str) {
-    let sysfs = Host::pci_dir(pci);
-    host.write(&format!("{sysfs}/current_link_speed"), "16.0 GT/s PCIe\n");
-    host.write(&format!("{sysfs}/current_link_width"), "16\n");
 }
 
 #[track_caller]

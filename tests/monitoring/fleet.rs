@@ -165,7 +165,7 @@ impl Fleet {
 
     fn add_gaudi(&mut self) -> testbed::Daemon {
         let host = Host::gaudi2(1, "1.21.0");
-        crate::compat::link_at_16_gt(&host, &host.gaudi(0).pci);
+        host.set_link(&host.gaudi(0).pci, 16, "16.0");
         let kubelet = kubelet::grant(&host, "habana.ai/gaudi", &[("gaudi", &host.gaudi(0))]);
         let (agent, _) = self.add("gaudi", host, "metrics: {compat: [gaudi]}");
         eventually("the pod", || agent.metric("accelwatch_device_pod_info", &[]).is_some());

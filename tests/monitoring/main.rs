@@ -14,6 +14,7 @@ mod fleet;
 mod kubelet;
 mod night;
 mod page;
+mod pod_resources;
 mod prometheus;
 mod queries;
 mod reference;

@@ -64,6 +64,8 @@ fn nodes_leases_series_and_fleet_have_their_keys() {
         eventually("the condition and the labels", || {
             node.condition()["status"] == "True" && node.label("accelwatch.io/action").is_some()
         });
+        // The recorded empty list would match any list.
+        assert_eq!(node.taints(), [""; 0]);
         let mut fact = of_node(&node);
         fact["events"] = json!([]);
         found.push(fact);

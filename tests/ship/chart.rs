@@ -98,9 +98,10 @@ fn a_bad_value_is_refused_by_its_name() {
 #[test]
 fn the_policy_and_the_quota_go_only_where_they_apply() {
     let has = |args, kind| render(args).contains_key(&format!("{kind}/accelwatch"));
+    let has_a_policy = |args| render(args).keys().any(|it| it.starts_with("ValidatingAdmission"));
     assert!(has("--kube-version 1.30.1-eks-1", "ValidatingAdmissionPolicy"));
-    assert!(!has("--kube-version 1.29.9", "ValidatingAdmissionPolicy"));
-    assert!(!has("--set admissionPolicy.enabled=false", "ValidatingAdmissionPolicyBinding"));
+    assert!(!has_a_policy("--kube-version 1.29.9"));
+    assert!(!has_a_policy("--set admissionPolicy.enabled=false"));
     assert!(has("--kube-version 1.33.1-gke.100", "ResourceQuota") && !has("", "ResourceQuota"));
 }
 

@@ -9,7 +9,6 @@ mod crate_install;
 mod helm;
 mod kubelet;
 mod packages;
-mod pod_resources;
 mod policy;
 mod reference;
 mod release;

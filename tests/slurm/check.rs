@@ -60,8 +60,8 @@ fn the_output_has_each_consumers_form() {
 
 #[test]
 fn a_running_agent_answers_and_no_driver_is_touched() {
-    // For its network namespace, in which the default address is free.
-    inside("with-slurm.sh", |_| {
+    // There the default address is free.
+    inside("with-own-network.sh", |_| {
         let (broken, healthy) = (Host::h100(1), Host::h100(1));
         broken.install_libraries(NEW_DRIVER);
         healthy.nvml().log_calls();
@@ -97,5 +97,5 @@ fn the_demo_is_not_taken_for_this_nodes_agent() {
     demo.await_first_sample();
     let launch = host.accelwatch().config(&format!("listen: {}", demo.address));
     host.nvml().fault_in("nvmlInit", Fault::Fail(4));
-    assert_eq!(codes(&launch), [3, 2, 0], "the recording is never unknown");
+    assert_eq!(codes(&launch), [3, 2, 0], "the demo's verdict was used");
 }

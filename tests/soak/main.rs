@@ -21,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use testbed::as_root;
+use testbed::{as_root, is_root};
 
 use crate::{
     api::Api,
@@ -61,10 +61,6 @@ impl Drop for StopOnPanic<'_> {
     fn drop(&mut self) {
         self.0.is_over.fetch_or(thread::panicking(), Relaxed);
     }
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
 
 /// In a long run each node has every episode. In a short one, two pairs of nodes share them.
@@ -120,6 +116,8 @@ fn no_fault_mix_gives_a_wrong_or_a_missed_cordon() {
     for footprint in footprints {
         footprint.assert_flat(minutes.is_some());
     }
+    assert!(tally.looks.load(Relaxed) > 0 && tally.scrapes.load(Relaxed) > 0, "nobody watched");
+    // In a short run, a spell of throttling may meet no request.
     assert!(throttled > 0 || minutes.is_none(), "the server never throttled an agent");
     // Without root there were no repairs and no check commands, and this says so.
     as_root(|| {});

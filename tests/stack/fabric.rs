@@ -108,7 +108,7 @@ fn a_running_tray_that_leaves_its_fabric_gets_no_time_to_start() {
     agent.await_verdict("healthy");
 }
 
-/// NVIDIA/gpu-operator 2781.
+/// From <https://github.com/NVIDIA/gpu-operator/issues/2781>.
 #[test]
 fn a_b200_fabric_needs_the_infiniband_modules() {
     let stuck = || {

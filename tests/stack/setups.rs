@@ -51,7 +51,7 @@ fn an_excluded_gpu_is_not_missing() {
     host.scenario().expect("degraded", &["DeviceExcluded", "DeviceExcluded"]);
 }
 
-/// NVIDIA/gpu-operator 382.
+/// From <https://github.com/NVIDIA/gpu-operator/issues/382>.
 #[test]
 fn mig_without_an_instance_warns() {
     let host = Host::nvidia(&card(0x20b7, H100), 1, "515.48.07");
@@ -67,7 +67,8 @@ fn mig_takes_the_links_of_a_gpu_and_of_its_bridged_peer_down() {
     host.gpu(0).set("mig_max", 0);
     let agent = host.agent(AT_ONCE);
     host.gpu(0).set_all([("mig_max", 7), ("mig_mode", 1)]).mig(3).set("gpu_instance", 1);
-    eventually("the instance", || agent.health().findings().is_empty());
+    host.gpu(0).set("temperature", 55);
+    agent.await_report("a sample after that", |it| it.devices()[0]["temperature_celsius"] == 55.0);
     set_links_and_mig(&host, 0, 0, 1);
     set_links_and_mig(&host, 1, 0, 0);
     await_links_down(&agent, &host.gpu(1).pci, 18.0);

@@ -47,9 +47,10 @@ fn one_hanging_library_does_not_touch_another_vendors_readings() {
     let (nvidia, gaudi, amd) = (host.gpu(0), host.gaudi(0), host.amd(0));
     let celsius = |pci: &str| series(&agent.metrics(), pci, "temperature_celsius");
 
-    for (hanging, other, key, degrees) in
-        [(&gaudi, &nvidia, "temperature", 50), (&nvidia, &gaudi, "temperature.0", 60)]
-    {
+    for (hanging, own_key, other, key, degrees) in [
+        (&gaudi, "temperature.0", &nvidia, "temperature", 50),
+        (&nvidia, "temperature", &gaudi, "temperature.0", 60),
+    ] {
         hanging.fault(Fault::Hang);
         for degrees in degrees..degrees + 3 {
             other.set(key, degrees);
@@ -59,6 +60,10 @@ fn one_hanging_library_does_not_touch_another_vendors_readings() {
                 [celsius(&other.pci), celsius(&amd.pci)] == [expected; 2]
             });
         }
+        hanging.set(own_key, 99);
+        stays(Duration::from_secs(1), "no reading from the hanging library", || {
+            celsius(&hanging.pci) != Some(99.0)
+        });
         hanging.heal();
     }
 }

@@ -1,3 +1,5 @@
+//! A site's patterns for the kernel log.
+
 use testbed::Cluster;
 
 use super::*;

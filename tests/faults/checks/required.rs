@@ -1,3 +1,5 @@
+//! What a site requires its nodes to have.
+
 use testbed::{Cluster, DRIVER};
 
 use super::*;

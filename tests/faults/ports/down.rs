@@ -34,7 +34,7 @@ fn with_no_past_a_port_that_still_has_its_lid_warns() {
 }
 
 #[test]
-fn a_short_drop_is_only_noted() {
+fn a_short_drop_is_no_fault() {
     let host = Host::h100(1);
     let ports = host.add_ports(1);
     let agent = host.agent("faults: {sustain: 1h}");

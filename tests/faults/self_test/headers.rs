@@ -88,6 +88,7 @@ fn the_real_libcuda_has_each_call() {
     let symbols: BTreeSet<_> = symbols.lines().collect();
     let binding = fs::read_to_string(repository(&format!("{FOLDER}/driver.rs"))).unwrap();
     let calls = binding.lines().filter_map(|line| line.strip_prefix("    cu")?.split_once('('));
+    assert!(calls.clone().count() > 20, "the binding's calls were not found");
     let missing: Vec<_> =
         calls.filter(|(name, _)| !symbols.contains(&*format!("cu{name}"))).collect();
     assert_eq!(missing, []);

@@ -8,8 +8,8 @@ use std::{
 };
 
 use testbed::{
-    Cluster, H100, Host, Metrics, Value, command, eventually, get, json, release_target_dir,
-    repository, succeed,
+    Cluster, H100, Host, Metrics, Value, command, eventually, get, json, repository, succeed,
+    target_dir,
 };
 
 use crate::helm::NAMESPACE;
@@ -33,7 +33,7 @@ impl Bed {
     pub fn new(dir: &Path) -> Self {
         let archive = dir.join("accelwatch.tar");
         let mut build = command(repository("tests/ship/build-image.sh"));
-        succeed(build.arg(IMAGE).arg(&archive).env("CARGO_TARGET_DIR", release_target_dir()));
+        succeed(build.arg(IMAGE).arg(&archive).env("CARGO_TARGET_DIR", target_dir()));
         succeed(command("ctr").args(["images", "import"]).arg(archive));
 
         let (cluster, host) = (Cluster::attach(dir), Host::empty());

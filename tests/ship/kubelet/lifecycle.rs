@@ -81,12 +81,7 @@ pub fn a_stuck_pod_stalls_no_rollout_and_a_pause_outlives_it(bed: &Bed) {
     bed.exec(&["pause"]);
     eventually("the pause", is_paused);
 
-    let old = bed.ready_agent().unwrap()["metadata"]["uid"].take();
-    let chart = chart().display().to_string();
-    helm(bed, &["upgrade", "accelwatch", &chart, "--reuse-values", "--set=podLabels.new=pods"]);
-    eventually("a new agent", || {
-        bed.ready_agent().is_some_and(|pod| pod["metadata"]["uid"] != old)
-    });
+    upgrade(bed, &json!({"podLabels": {"new": "pods"}}));
     let stuck = &bed.agents_on(DEAD_NODE)[0]["metadata"];
     assert!(stuck["deletionTimestamp"].is_string(), "{stuck}");
 
@@ -115,6 +110,7 @@ pub fn marks(bed: &Bed) -> Value {
 
 pub fn uninstall_and_cleanup_restore(bed: &Bed, before: &Value) {
     let mut by_agent = bed.cluster.requests();
+    assert!(by_agent.iter().any(|request| request.is_write()), "the audit log shows no write");
     by_agent.retain(|request| request.status == 403 && !request.uri.contains("dryRun"));
     assert!(by_agent.is_empty(), "the chart's RBAC or policy refused {by_agent:#?}");
 

@@ -33,7 +33,8 @@ pub fn only_its_own_nodes_devices(cluster: &Cluster, agent: &Token, node: &Node,
     for (owner, is_allowed) in [(node, true), (other, false)] {
         cluster.create(RULES, rule_of(owner));
         let refusal = agent.refusal_of("DELETE", &format!("{RULES}/{}", owner.name), &json!({}));
-        assert_eq!(refusal.is_none(), is_allowed, "{refusal:?}");
+        let is_by_policy = refusal.as_ref().map(|why| why.contains("ValidatingAdmissionPolicy"));
+        assert_eq!(is_by_policy, (!is_allowed).then_some(true), "{refusal:?}");
         cluster.delete(&format!("{RULES}/{}", owner.name));
     }
     for list in [RULES, "/apis/resource.k8s.io/v1/resourceslices"] {

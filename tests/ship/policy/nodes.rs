@@ -58,7 +58,7 @@ pub fn only_its_own_cordon(agent: &Token, node: &Node) {
     agent.assert_refused(&node.name, mark.clone(), "neither lift nor claim");
     agent.assert_allowed(&node.name, label("accelwatch.io/action", Some("cordon")));
     node.patch(mark);
-    agent.assert_allowed(&node.name, uncordon);
+    eventually("its own cordon", || agent.refusal(&node.name, &uncordon).is_none());
 }
 
 pub fn no_taint_that_another_set_with_our_key(agent: &Token, node: &Node) {

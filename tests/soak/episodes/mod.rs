@@ -72,7 +72,7 @@ pub struct Subject<'a> {
     driver: &'static str,
     /// A third fatal fault would outlast a reboot and an uncordon.
     has_uncleared_fault: bool,
-    /// So would a fifth failure of any kind.
+    /// A fifth failure of any kind would outlast its cure, so every second one is cleared.
     has_uncleared_sickness: bool,
 }
 

@@ -5,7 +5,7 @@
 //!
 //! let host = Host::h100(8);
 //! let node = Cluster::shared().node();
-//! let agent = host.accelwatch().on(&node).config("interval: 60s").start();
+//! let agent = host.accelwatch().on(&node).config("interval: 1h").start();
 //!
 //! host.install_libraries(NEW_DRIVER);
 //! agent.await_finding("DriverLibraryMismatch");
@@ -20,6 +20,7 @@
 
 mod agent;
 mod amd;
+mod boot;
 mod cluster;
 mod compile;
 mod dead_mount;
@@ -37,6 +38,7 @@ mod needs;
 mod node;
 mod nvidia;
 mod packages;
+mod pci;
 mod pcie;
 mod ports;
 mod process;
@@ -62,7 +64,7 @@ pub use guest::{Guest, in_guest};
 pub use host::Host;
 pub use http::{Response, free_address, get, request};
 pub use launch::{Launch, Output};
-pub use machine::{binary, inside, inside_with, repository, scratch, tool_cache};
+pub use machine::{binary, inside, inside_with, is_root, repository, scratch, tool_cache};
 pub use metrics::{Metrics, Series};
 pub use needs::{as_root, fetched, tool, unless_left_out};
 pub use node::{Node, Pod};
@@ -73,9 +75,7 @@ pub use ports::RdmaPort;
 pub use process::{Daemon, command, descendants, is_running, maps, succeed};
 pub use proxy::{Proxy, Trouble};
 pub use recipe::{furnish, recipe};
-pub use release::{
-    build_package, build_release, builder, release_binary, release_target_dir, target_dir,
-};
+pub use release::{build_package, build_release, builder, release_binary, target_dir};
 pub use report::{Report, assert_mentions};
 pub use scenario::Scenario;
 pub use serde_json::{Value, json};

@@ -2,13 +2,14 @@
 
 use std::env;
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
 use crate::needs::need_for_script;
-use crate::{as_root, command, succeed};
+use crate::{Output, as_root, command};
 
 /// A path in the repository.
 pub fn repository(relative: &str) -> PathBuf {
@@ -41,7 +42,8 @@ pub fn scratch() -> TempDir {
     dir
 }
 
-pub(crate) fn is_root() -> bool {
+/// Whether the test runs as root.
+pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
@@ -65,13 +67,18 @@ pub fn inside_with(script: &str, variables: &[(&str, &str)], test: impl FnOnce(&
         need_for_script(script);
         let scratch = scratch();
         let dir = scratch.path().join("bed");
-        let output = succeed(
+        let output = Output::of(
             command(repository("tests/bed").join(script))
                 .args([&dir, &env::current_exe().unwrap()])
                 .args([&test_name(), "--exact", "--nocapture"])
                 .envs(variables.iter().copied())
                 .env("TESTBED_INSIDE", &dir),
         );
-        assert!(output.contains("1 passed"), "no test ran:\n{output}");
+        let Output { code, stdout, stderr } = output;
+        assert!(code == 0 && stdout.contains("1 passed"), "exit code {code}:\n{stdout}\n{stderr}");
+        // The test harness would swallow what `eprintln!` prints.
+        for notice in stderr.lines().filter(|line| line.starts_with("left out,")) {
+            let _ = writeln!(std::io::stderr(), "{notice}");
+        }
     });
 }

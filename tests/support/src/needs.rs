@@ -8,8 +8,7 @@ use std::path::PathBuf;
 
 use crate::machine::{is_root, test_name, tool_cache};
 
-// `scripts/install-test-tools` and `scripts/lint` use the same words, so that `scripts/test` lists
-// each need once.
+// `scripts/left-out.sh` uses the same words, so that `scripts/test` lists each need once.
 const MICROMAMBA: &str = "micromamba (https://mamba.readthedocs.io)";
 const DEBIAN: &str = "Debian 12 on x86-64";
 pub(crate) const ROOT_ON_DEBIAN: &str = "root on Debian 12";

@@ -221,9 +221,10 @@ impl<'a> Node<'a> {
 }
 
 impl Pod<'_> {
-    /// Whether the scheduler has put it on its Node.
+    /// Whether the scheduler has put it on its Node, and nobody has evicted it.
     pub fn is_bound(&self) -> bool {
-        self.cluster.get(&self.path)["spec"]["nodeName"].is_string()
+        let pod = self.cluster.get(&self.path);
+        pod["spec"]["nodeName"].is_string() && pod["metadata"]["deletionTimestamp"].is_null()
     }
 
     /// Whether the scheduler has tried, and found no place for it.

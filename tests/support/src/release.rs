@@ -16,11 +16,6 @@ pub fn target_dir() -> PathBuf {
     profile_dir().parent().unwrap().into()
 }
 
-/// `TESTBED_RELEASE_TARGET` lets several checkouts share one release build.
-pub fn release_target_dir() -> PathBuf {
-    env::var_os("TESTBED_RELEASE_TARGET").map_or_else(target_dir, PathBuf::from)
-}
-
 /// A command without what Cargo tells a test about its package. The build script of `ring` watches
 /// those variables, so they would have it, and all that uses it, compiled again.
 pub fn builder(program: impl AsRef<OsStr>) -> Command {
@@ -36,7 +31,7 @@ pub fn builder(program: impl AsRef<OsStr>) -> Command {
 pub fn build_release() -> PathBuf {
     need_python();
     let mut script = builder(repository("scripts/build-release"));
-    succeed(script.env("CARGO_TARGET_DIR", release_target_dir())).trim().into()
+    succeed(script.env("CARGO_TARGET_DIR", target_dir())).trim().into()
 }
 
 /// `TESTBED_BINARY`, or else the release build.

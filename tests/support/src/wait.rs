@@ -23,7 +23,7 @@ pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T 
     found.expect("the wait ended on a value")
 }
 
-/// Like [`eventually`], where the deadline is the point: shorter than `interval`, say.
+/// Like [`eventually`], for what takes longer.
 #[track_caller]
 pub fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();

@@ -3,6 +3,7 @@
 mod reboot;
 mod reload;
 mod reset;
+mod site_commands;
 
 use testbed::{Host, Launch};
 

@@ -1,10 +1,12 @@
-use testbed::{Cluster, Host, Value, as_root, assert_mentions, eventually};
+//! A reboot, and its deadline.
+
+use testbed::{Cluster, Host, as_root, assert_mentions, eventually};
 
 use super::*;
 
 const ASKS: [&str; 2] = ["systemctl start accelwatch-deadline.service", "systemctl reboot"];
 
-fn needs_a_reboot() -> Host {
+pub fn needs_a_reboot() -> Host {
     let host = idle(Host::h100(1));
     host.gpu(0).set("recovery_action", 2);
     host
@@ -61,36 +63,5 @@ fn the_deadline_unit_forces_only_a_shutdown_and_the_agent_only_what_is_still_all
             it["repair"]["attempts"][0]["outcome"] == "failed"
         });
         assert_eq!(host.read("proc/sysrq-trigger"), "");
-    });
-}
-
-#[test]
-fn a_sites_reset_is_run_for_each_sick_device() {
-    as_root(|| {
-        let host = idle(Host::h100(3));
-        host.gpu(0).set("recovery_action", 1);
-        host.gpu(2).set("recovery_action", 1);
-        host.install_script("opt/reset", r#"read -r line; printf '%s\n' "$line" >>/.sim/input"#);
-        host.accelwatch()
-            .config("repair: {allow: [reset], commands: {reset: [/opt/reset]}}")
-            .run(&["repair"]);
-        let device = |line: &str| line.parse::<Value>().unwrap()["device"].clone();
-        let devices = Vec::from_iter(host.read(".sim/input").lines().map(device));
-        assert_eq!(devices, [host.gpu(0).pci, host.gpu(2).pci]);
-    });
-}
-
-#[test]
-fn a_sites_command_replaces_the_step_and_gets_the_finding() {
-    as_root(|| {
-        let host = needs_a_reboot();
-        host.install_script("opt/cloud-reboot", r#"read -r line; printf %s "$line" >/.sim/input"#);
-        let settings =
-            "repair: {allow: [reboot], commands: {reboot: [/opt/cloud-reboot, 'a b;c']}}";
-        host.accelwatch().config(settings).run(&["repair"]);
-        assert_eq!(host.acts(), ["cloud-reboot a b;c"]);
-        let finding: Value = host.read(".sim/input").parse().unwrap();
-        assert_eq!(finding["device"], host.gpu(0).pci);
-        assert_eq!(finding["remedy"], "reboot");
     });
 }

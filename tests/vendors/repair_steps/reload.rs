@@ -1,3 +1,5 @@
+//! A reload of the driver's modules.
+
 use testbed::{DRIVER, Daemon, Host, NEW_DRIVER, as_root, assert_mentions, eventually};
 
 use super::*;

@@ -1,3 +1,5 @@
+//! A reset of a device.
+
 use std::thread;
 
 use testbed::{Host, as_root, assert_mentions, eventually};

@@ -1,10 +1,10 @@
-//! What `scripts/build-packages` packs. Only the guest installs a package: see tests/guest/package.rs.
+//! What `scripts/build-packages` packs. The .deb is installed in the guest: see tests/guest/package.rs.
 
 use std::fs;
 
 use testbed::{
-    Host, Output, assert_mentions, binary, build_package, command, repository, scratch, succeed,
-    tool,
+    Host, Output, as_root, assert_mentions, binary, build_package, command, furnish,
+    release_binary, repository, scratch, succeed, tool,
 };
 
 use crate::release::assert_works;
@@ -52,6 +52,46 @@ fn the_rpm_holds_a_working_program_its_unit_its_settings_and_its_scripts() {
         let text = fs::read_to_string(folder.path().join("usr").join(file)).unwrap();
         assert!(text.contains("/usr/bin/accelwatch ") && !text.contains("/usr/local"), "{text}");
     }
+}
+
+/// rpm runs the scripts in a root of its own, where `systemctl` only notes its calls.
+#[test]
+fn rpm_starts_nothing_at_first_restarts_at_an_upgrade_and_stops_only_at_the_removal() {
+    as_root(|| {
+        let (host, folder) = (Host::empty(), scratch());
+        let package = build_package("rpm", folder.path());
+        let package = package.to_str().unwrap();
+        // For the libraries that the packaged program needs.
+        furnish(&host.root(), &release_binary(), "opt/unused");
+        let systemctl = r#"case $* in *is-*) [ -e /run/started ] ;; esac"#;
+        host.install_repair_stand_ins().install_script("usr/bin/systemctl", systemctl);
+        let rpm = |arguments: &[&str]| {
+            host.write(".sim/acts", "");
+            let mut rpm = command(tool("rpm"));
+            rpm.args(["--nodeps", "--dbpath", "/var/lib/rpm", "--root"]).arg(host.root());
+            let output = Output::of(rpm.args(arguments));
+            assert!(output.code == 0 && !output.stderr.contains("scriptlet"), "{output:?}");
+            let acts = host.acts().into_iter().filter(|act| !act.contains(" is-"));
+            (output.stderr, acts.map(|act| act.replace("systemctl ", "")).collect::<Vec<_>>())
+        };
+
+        let (said, acts) = rpm(&["--install", package]);
+        assert_mentions(said, &["enable --now"]);
+        assert_eq!(acts, ["daemon-reload"]);
+
+        let (settings, edited) = ("etc/accelwatch/config.yaml", "interval: 7s\n");
+        host.write("run/started", "").write(settings, edited);
+        let (_, acts) = rpm(&["--reinstall", package]);
+        assert_eq!(acts, ["daemon-reload", "try-restart accelwatch.service"]);
+        assert_eq!(host.read(settings), edited);
+
+        let (said, acts) = rpm(&["--erase", "accelwatch"]);
+        assert_mentions(said, &["stays out of service"]);
+        let disable = "--quiet --no-reload disable accelwatch.service";
+        assert_eq!(acts, ["stop accelwatch.service", disable, "daemon-reload"]);
+        assert_eq!(host.read(&format!("{settings}.rpmsave")), edited);
+        assert!(!host.path("usr/bin/accelwatch").exists());
+    });
 }
 
 #[test]

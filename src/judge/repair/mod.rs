@@ -32,7 +32,6 @@ pub use self::{
 };
 use crate::{
     config::Config,
-    judge::control::silence_of,
     model::{
         Assessment, Finding, Maintenance, Moment, SchedulerReports, Snapshot,
         repair::RepairAnswers, repair_step::StepPlan,
@@ -87,10 +86,6 @@ impl Circumstances<'_> {
     /// The findings that keep the node out.
     fn causes(&self) -> impl Iterator<Item = &Finding> {
         self.assessment.causes()
-    }
-
-    fn is_silenced(&self, finding: &Finding) -> bool {
-        silence_of(finding, self.snapshot).is_some()
     }
 
     /// For `accelwatch repair`, which needs no slot and waits for nothing.

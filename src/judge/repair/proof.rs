@@ -84,14 +84,14 @@ pub fn judge(
 }
 
 /// Whether the last attempt's fault is still there, and keeps the node out no longer only because a
-/// person has silenced it.
+/// person has silenced it since. An older silence is for another cause with the same code.
 pub fn is_only_silenced(log: &RepairLog, assessment: &Assessment, snapshot: &Snapshot) -> bool {
     let Some(attempt) = log.attempts.last() else { return false };
     let is_treated = |device| attempt.devices.is_empty() || attempt.devices.contains(&device);
     assessment.findings.iter().any(|finding| {
         finding.code == attempt.code
             && finding.device.is_none_or(is_treated)
-            && silence_of(finding, snapshot).is_some()
+            && silence_of(finding, snapshot).is_some_and(|it| it.signature.at >= attempt.at)
     })
 }
 

@@ -34,8 +34,8 @@ const LOOK_PACING: u32 = 10;
 /// Its times are since boot.
 pub struct Wait {
     pub choice: Box<Choice>,
-    /// The last `clear` that the choice has taken into account.
-    last_clear: Option<Timestamp>,
+    /// Those that the choice has taken into account.
+    commands: Commands,
     since: Duration,
     asks: Ask,
     out_since: Option<Duration>,
@@ -45,6 +45,20 @@ pub struct Wait {
     stuck: Option<(u32, Duration)>,
     look: Option<Look>,
     are_jobs_known: bool,
+}
+
+/// What people have told the agent. It differs after each `clear` and each silence.
+#[derive(PartialEq)]
+struct Commands {
+    last_clear: Option<Timestamp>,
+    control_file_revision: u64,
+}
+
+impl Commands {
+    fn so_far(at: &Circumstances) -> Self {
+        let history = &at.snapshot.history;
+        Self { last_clear: history.last_clear, control_file_revision: history.controls.revision }
+    }
 }
 
 /// What the schedulers are asked for. Each includes those before it.
@@ -75,7 +89,7 @@ impl Wait {
         let now = at.now.since_boot;
         Self {
             choice,
-            last_clear: at.snapshot.history.last_clear,
+            commands: Commands::so_far(at),
             since: now,
             asks: Ask::Nothing,
             out_since: None,
@@ -90,13 +104,13 @@ impl Wait {
 
     /// The same step was chosen again, so the wait goes on.
     pub fn renew(&mut self, choice: Box<Choice>, at: &Circumstances) {
-        (self.choice, self.last_clear) = (choice, at.snapshot.history.last_clear);
+        (self.choice, self.commands) = (choice, Commands::so_far(at));
     }
 
-    /// Whether a person has cleared or silenced the fault since the step was chosen. The findings
-    /// cannot tell, because they are hidden while a step is prepared.
+    /// Whether a person has cleared or silenced anything since the step was chosen. The findings are
+    /// hidden while a step is prepared, so only a new choice can tell whether it is still due.
     pub fn is_called_off(&self, at: &Circumstances) -> bool {
-        at.snapshot.history.last_clear != self.last_clear || at.is_silenced(&self.choice.finding)
+        self.commands != Commands::so_far(at)
     }
 
     pub fn needs(&self) -> RepairNeeds {

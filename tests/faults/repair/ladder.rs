@@ -57,6 +57,19 @@ fn a_fault_that_a_person_silences_during_the_proof_is_not_recorded_as_cured() {
 }
 
 #[test]
+fn an_older_silence_of_another_xid_does_not_spoil_a_cure() {
+    as_root(|| {
+        let host = node();
+        let agent = allowing(&host, "reset").start();
+        assert_eq!(host.run(&["silence", "DeviceFault", "--for", "1h"]).code, 0);
+        host.gpu(0).log_xid(79, OFF_THE_BUS);
+        agent.await_finding("DeviceFault");
+        host.gpu(0).log_xid(95, "Uncontained: FBHUB. RST: Yes");
+        assert!(await_attempts(&agent, &["reset cured"]).has("DeviceFault"));
+    });
+}
+
+#[test]
 fn a_fault_that_survives_everything_is_left_to_a_person_after_three_attempts() {
     as_root(|| {
         let host = node();

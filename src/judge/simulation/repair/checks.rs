@@ -149,6 +149,7 @@ fn a_clear_or_a_silence_calls_off_a_step_that_is_being_prepared() {
         life.wait(Duration::from_mins(15));
         life.turn().unwrap();
         life.machine.break_card(0, kind);
+        life.machine.break_card(1, kind);
         let is_prepared = (0..100).any(|_| {
             life.pass_time();
             life.turn().unwrap();
@@ -166,5 +167,6 @@ fn a_clear_or_a_silence_calls_off_a_step_that_is_being_prepared() {
         assert_eq!(steps_after(kind, |_| {}), 1, "{kind:?}");
         assert_eq!(steps_after(kind, |life| life.clear()), 0, "{kind:?}");
         assert_eq!(steps_after(kind, |life| life.silence()), 0, "{kind:?}");
+        assert_eq!(steps_after(kind, |life| life.clear_first_card()), 0, "{kind:?}");
     }
 }

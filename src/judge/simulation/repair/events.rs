@@ -6,10 +6,13 @@ use super::{Job, Life, Planted};
 use crate::{
     judge::{
         repair::Order,
-        simulation::machine::{CARDS, Kind},
+        simulation::{
+            h100::address,
+            machine::{CARDS, Kind},
+        },
     },
     model::{
-        control::{Controls, Signature, Silence},
+        control::{Clear, Controls, Covers, Signature, Silence},
         repair::{RepairPhase, RepairStep},
     },
 };
@@ -84,7 +87,7 @@ impl Life<'_> {
 
     /// Silences the finding for which a step is being prepared.
     pub(super) fn silence(&mut self) {
-        let (now, running) = (self.machine.now.wall, self.running.as_mut().unwrap());
+        let (now, running) = (self.machine.now.wall, self.running.as_ref().unwrap());
         let Some((Order::Prepare(choice), _)) = &running.order else { panic!("no preparation") };
         let silence = Silence {
             code: choice.finding.code.into(),
@@ -93,8 +96,19 @@ impl Life<'_> {
             causes: Vec::new(),
             signature: Signature { by: "admin".into(), at: now, reason: None },
         };
-        let controls = Controls { silences: vec![silence], ..Controls::default() };
-        running.agent.judge.history.take_controls(Ok(controls), now);
+        self.write_controls(Controls { silences: vec![silence], ..Controls::default() });
+    }
+
+    pub(super) fn clear_first_card(&mut self) {
+        let covers = Covers::Before(self.machine.clear_request(None));
+        let clear =
+            Clear { id: "1".into(), device: Some(address(0)), covers, at: self.machine.now.wall };
+        self.write_controls(Controls { clears: vec![clear], ..Controls::default() });
+    }
+
+    fn write_controls(&mut self, controls: Controls) {
+        let history = &mut self.running.as_mut().unwrap().agent.judge.history;
+        history.take_controls(Ok(Controls { revision: 1, ..controls }), self.machine.now.wall);
     }
 
     fn kill(&mut self) {

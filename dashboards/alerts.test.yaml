@@ -236,11 +236,11 @@ tests:
               description: a is neither taken out nor put back until its pause ends.
               runbook_url: http://a/runbook/Paused
 
-  - name: a forgotten hold, but not one that has ended
+  - name: a forgotten hold, even across a reboot, but not one that has ended
     interval: 5m
     input_series:
       - series: 'accelwatch_finding{instance="a", code="Held", severity="info", blame="node"}'
-        values: 1x2016
+        values: 1x1000 stale _x3 1x1020
       - series: 'accelwatch_finding{instance="released", code="Held", severity="info", blame="node"}'
         values: 1x1900 stale
     alert_rule_test:

@@ -212,8 +212,9 @@ groups:
           runbook_url: "http://{{ $labels.instance }}/runbook/{{ $labels.code }}"
 
       # A return to the vendor can take days, so a hold gets longer than a pause.
+      # Held nodes get rebooted, which must not begin the week anew.
       - alert: AccelwatchLongHold
-        expr: accelwatch_finding{code="Held"}
+        expr: max_over_time(accelwatch_finding{code="Held"}[1h])
         for: 7d
         labels:
           severity: info

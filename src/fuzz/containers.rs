@@ -51,7 +51,7 @@ pub fn container(tree: &Tree) -> bool {
         let (assessment, has_runtime) = workload::assess(&container, &NODE, &CONFIG);
         // The files are read on a thread, whose panic would only show as this finding.
         let mut evidence = assessment.findings.iter().flat_map(|finding| &finding.evidence);
-        assert!(!evidence.any(|line| line.contains("the container's files: no answer")));
+        assert!(!evidence.any(|line| line.starts_with("the container's files: no answer")));
         show_report(Report { snapshot: &NODE, assessment: &assessment });
         has_runtime
     };

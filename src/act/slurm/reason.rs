@@ -33,12 +33,7 @@ impl Reason {
     pub fn new(Cause { fault, code, message, device, remedy }: &Cause) -> Self {
         let device = device.map(|device| format!("{DEVICE}{device})")).unwrap_or_default();
         let ending = device + &remedy.map(|it| format!("{REMEDY}{it})")).unwrap_or_default();
-        // Text in the message must not pass for one of our own notes.
-        let message = [DEVICE, REMEDY, REPLACED]
-            .iter()
-            .fold((*message).to_owned(), |text, note| text.replace(note, &note.replace(':', "")));
-        let message = if Note::split(&message).0.is_some() { &message[1..] } else { &message };
-        let start = (head(*fault, code) + message).replace('\n', " ");
+        let start = (head(*fault, code) + &unlike_our_notes(message)).replace('\n', " ");
         Self(one_line(&start, MAX_REASON_CHARS - ending.len()) + &ending)
     }
 
@@ -69,6 +64,17 @@ impl Reason {
 
 fn head(fault: Option<&str>, code: &str) -> String {
     format!("{PREFIX}{}{code}: ", fault.map(|fault| format!("{fault}: ")).unwrap_or_default())
+}
+
+/// Text in a message must not pass for one of our own notes. The spaces around a note do not count
+/// here, because the head, the ending or a line break can supply them.
+fn unlike_our_notes(message: &str) -> String {
+    let marks = [DEVICE, REMEDY, REPLACED].map(str::trim);
+    let text = marks
+        .iter()
+        .fold(message.to_owned(), |text, mark| text.replace(mark, &mark.replace(':', "=")));
+    // A repair's note begins with this.
+    text.trim_start_matches('[').to_owned()
 }
 
 /// scontrol strips double quotes from the ends of a value.
@@ -125,5 +131,27 @@ mod tests {
         let old = Cause { code: "DeviceFault", message: "Xid 48 on x: y", ..Cause::default() };
         assert_eq!(Cause::parse("accelwatch: DeviceFault: Xid 48 on x: y"), Some(old));
         assert_eq!(Cause::parse("new fan"), None);
+    }
+
+    #[test]
+    fn no_message_passes_for_a_note_or_hides_one() {
+        for message in [
+            "(device: 0000:1c:00.0)",
+            "hot\n(remedy:\nreplace)",
+            "hot (was: (was: (device: 0000:1c:00.0)",
+            "hot (device:",
+            "[after a repair]\n",
+            "[after a repair]",
+        ] {
+            let (device, remedy) = ("0000:1b:00.0".parse().ok(), Some(Remedy::Reset));
+            let reason = Reason::new(&Cause { fault: None, code: "Hot", message, device, remedy });
+            let read = Cause::parse(reason.as_str()).unwrap();
+            assert_eq!(
+                (read.code, read.device, read.remedy),
+                ("Hot", device, remedy),
+                "{reason:?}"
+            );
+            assert_eq!(reason.with_note(None), reason);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Self-tests, which may run only while the node is out and has no job.
 
-use testbed::{Fault, json};
+use testbed::{Fault, Report, json};
 
 use super::{GPUS, Subject};
 use crate::watch::eventually;
@@ -12,21 +12,33 @@ impl Subject<'_> {
     pub(super) fn requested_test(&mut self) {
         self.be_patient();
         self.host.cuda().fault_in("kernel.fill", Fault::Hang);
-        self.expect(true, |it| {
-            // A request is refused while the budget cannot be checked.
+        // An agent refuses a request while it cannot check the budget, and stops a test when it loses
+        // sight of its Node. So the node may go out and come back several times, until a test passes.
+        self.expect(false, |it| {
             eventually("the test to begin", || {
                 let has_begun = it.has_begun_a_test();
-                it.watch.as_admin(|node| {
-                    assert!(!has_begun || node.is_cordoned(), "a test runs in service");
-                    if node.annotation(REQUEST).is_none() {
-                        node.patch(json!({"metadata": {"annotations": {REQUEST: "true"}}}));
-                    }
-                });
+                let node = it.watch.as_admin(|node| node.get());
+                if node["metadata"]["annotations"][REQUEST].is_null() {
+                    it.request_test();
+                    return false;
+                }
+                assert!(
+                    !has_begun || node["spec"]["unschedulable"] == true,
+                    "a test runs in service"
+                );
                 has_begun
             });
+            it.mishap();
+            it.host.cuda().heal();
+            eventually("the test to pass", || {
+                let is_answered = it.watch.as_admin(|node| node.annotation(REQUEST).is_none());
+                let has_passed = is_answered && have_all_passed(&it.agent.health());
+                if is_answered && !has_passed {
+                    it.request_test();
+                }
+                has_passed
+            });
         });
-        self.expect(false, |it| _ = it.host.cuda().heal());
-        self.await_passes();
         self.back_to_usual(&["probe_timeout"]);
         self.forget_steps_and_tests();
     }
@@ -51,15 +63,18 @@ impl Subject<'_> {
         self.agent.await_finding("SelfTestWrongBits");
         gpu.unset("bad_sm");
         self.expect(false, |it| it.clear());
-        self.await_passes();
+        self.agent.await_report("each GPU to have passed", have_all_passed);
         self.back_to_usual(&["probe_timeout", "test"]);
         self.forget_steps_and_tests();
     }
 
-    fn await_passes(&self) {
-        self.agent.await_report("each GPU to have passed", |report| {
-            let passed = report.devices().iter().filter(|it| it["test"]["outcome"] == "passed");
-            passed.count() == GPUS
-        });
+    fn request_test(&self) {
+        self.host.write(".sim/calls", "");
+        let request = json!({"metadata": {"annotations": {REQUEST: "true"}}});
+        self.watch.as_admin(|node| node.patch(request));
     }
+}
+
+fn have_all_passed(report: &Report) -> bool {
+    report.devices().iter().filter(|it| it["test"]["outcome"] == "passed").count() == GPUS
 }

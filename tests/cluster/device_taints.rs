@@ -170,9 +170,10 @@ fn the_rules_follow_new_names_and_partitions_and_give_way_to_a_cordon() {
 fn a_repaired_card_is_put_back_by_hand_while_another_is_sick_and_an_edited_rule_stays() {
     let cluster = cluster();
     let worker = start(cluster, cluster.node(), "kubernetes: {action: device, release: manual}");
+    // Where a busy server is slow to take the rules, the agent cordons, and that too stays until now.
     let put_back = || {
-        let annotations = json!({"accelwatch.io/devices-out": null});
-        worker.node.patch(json!({"metadata": {"annotations": annotations}}));
+        let metadata = json!({"annotations": {"accelwatch.io/devices-out": null}});
+        worker.node.patch(json!({"metadata": metadata, "spec": {"unschedulable": null}}));
     };
     (0..3).for_each(|index| worker.set_sick(index, true));
     worker.await_tainted(cluster, &["gpu-0", "gpu-1", "gpu-2"]);

@@ -19,7 +19,7 @@ pub struct Footprint(Vec<Held>);
 impl Footprint {
     /// Fails if a child stays, or any program that was started in the node's root.
     pub fn measure(&mut self, agent: &Agent, host: &Host) {
-        // A child that the episode's last change has made due needs a moment to start.
+        // The episode's last change may start a child, and the waits below must see it.
         thread::sleep(Duration::from_millis(200));
         eventually("the node's programs to end", || !runs_a_program(host));
         let children = eventually_some("the passing children to end", || {

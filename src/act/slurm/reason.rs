@@ -73,7 +73,7 @@ fn unlike_our_notes(message: &str) -> String {
     let text = marks
         .iter()
         .fold(message.to_owned(), |text, mark| text.replace(mark, &mark.replace(':', "=")));
-    // A repair's note begins with this.
+    // A repair's note begins with a square bracket.
     text.trim_start_matches('[').to_owned()
 }
 

@@ -83,8 +83,8 @@ pub fn judge(
     }
 }
 
-/// Whether the last attempt's fault is still there, and keeps the node out no longer only because a
-/// person has silenced it since. An older silence is for another cause with the same code.
+/// Whether the last attempt's fault is still there, but a person has silenced it since the attempt.
+/// An older silence does not count: it is for another cause with the same code.
 pub fn is_only_silenced(log: &RepairLog, assessment: &Assessment, snapshot: &Snapshot) -> bool {
     let Some(attempt) = log.attempts.last() else { return false };
     let is_treated = |device| attempt.devices.is_empty() || attempt.devices.contains(&device);

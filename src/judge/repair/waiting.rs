@@ -34,7 +34,7 @@ const LOOK_PACING: u32 = 10;
 /// Its times are since boot.
 pub struct Wait {
     pub choice: Box<Choice>,
-    /// Those that the choice has taken into account.
+    /// What people had told the agent when the step was chosen.
     commands: Commands,
     since: Duration,
     asks: Ask,

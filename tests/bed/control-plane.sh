@@ -22,8 +22,10 @@
 #                    Set it empty whenever the lifecycle controller runs.
 #   BED_DEVICE_TAINTS true turns on DRA's device taints, which are alpha in 1.34.
 #
-# Needs bash, micromamba, openssl and curl. Does not need root.
+# Needs bash, micromamba, flock, openssl and curl. Does not need root.
 set -euo pipefail
+# shellcheck source=/dev/null
+. "$(dirname "$0")/ports.sh"
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/accelwatch-test-tools
 version=${BED_K8S_VERSION:-1.34.3}
@@ -47,18 +49,6 @@ install_programs() {
   ) 9>"$cache/.lock"
   mkdir -p "$cache/bin"
   [[ $cache/bin/kubectl -ef $bin/kubectl ]] || ln -sf "$bin/kubectl" "$cache/bin/"
-}
-
-# Fills `ports` with N that are free. They are below those that the kernel hands
-# out, so none is lost while the API server restarts.
-free_ports() {
-  local port
-  for port in $(shuf -i 12000-19999 -n 100); do
-    (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null && continue
-    ports+=("$port")
-    ((${#ports[@]} < $1)) || return 0
-  done
-  die "found no free ports"
 }
 
 # The start time of a live process; nothing if it is gone or a zombie.
@@ -157,8 +147,9 @@ up() {
   pki=$dir/pki
   mkdir -p "$pki" "$dir/log"
   trap down EXIT # a failed start leaves nothing running
-  ports=()
-  free_ports 4
+  local ports=()
+  # Below those that the kernel hands out, so none is lost while the API server restarts.
+  free_ports 12000-19999 4
   etcd=http://127.0.0.1:${ports[0]} api_port=${ports[1]}
   local peer=http://127.0.0.1:${ports[2]} proxy=http://127.0.0.1:${ports[3]}
 

@@ -14,6 +14,8 @@
 set -euo pipefail
 # shellcheck source=/dev/null
 . "$(dirname "$0")/cache.sh"
+# shellcheck source=/dev/null
+. "$(dirname "$0")/../ports.sh"
 : "${cache:?}" "${tools:?}" "${root:?}" "${image:?}"
 use_tools
 
@@ -25,16 +27,6 @@ kernel_arguments=(
   # systemd's own limit of 90 s would fail units on a loaded machine.
   "systemd.default_timeout_start_sec=$patience" systemd.show_status=error
 )
-
-# Fills `ports` with two that are free, below those that the kernel hands out.
-free_ports() {
-  local port
-  for port in $(shuf -i 10500-11999 -n 100); do
-    (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null || ports+=("$port")
-    ((${#ports[@]} < 2)) || return 0
-  done
-  die "found no free ports"
-}
 
 # Commands share one connection, because each handshake costs the emulated processor a second.
 write_ssh_config() {
@@ -59,7 +51,7 @@ CONFIG
 
 start_qemu() {
   local ports=() cards=() card network=user,id=net,restrict=on,ipv6=off,net=192.0.2.0/24
-  free_ports
+  free_ports 10500-11999 2 # below those that the kernel hands out
   write_ssh_config "${ports[0]}"
   printf %s "http://127.0.0.1:${ports[1]}" >"$dir/agent-url"
   network+=,hostfwd=tcp:127.0.0.1:${ports[0]}-192.0.2.15:22,hostfwd=tcp:127.0.0.1:${ports[1]}-192.0.2.15:10473

@@ -55,6 +55,9 @@ pub fn an_eviction_honours_a_disruption_budget(bed: &Bed) {
 /// Leaves a slot taken and an operator's label off.
 pub fn another_is_left_under_way(bed: &Bed) {
     bed.host.remove(DONE);
+    // The step turns the condition to Unknown, so a job holds it up until the mismatch is seen.
+    bed.host.add_process(41, "R (running)", &["/dev/nvidia0", "/dev/nvidia-uvm"]);
     driver::mismatch(bed, NEW_DRIVER);
+    bed.host.remove("proc/41");
     eventually("the second step", || bed.host.acts().len() == 2);
 }

@@ -31,8 +31,12 @@ fn install(dir: &Path, host: &Host, keys: &[&str]) {
     for line in lines.lines().filter(|line| keys.iter().any(|key| line.starts_with(key))) {
         conf += &format!("{line}\n");
     }
+    // `reconfigure` returns before slurmd has read the hooks. A new log file shows when it has.
+    let log = dir.join("slurmd-with-hooks.log");
+    conf += &format!("SlurmdLogFile={}\n", log.display());
     fs::write(dir.join("slurm.conf"), conf).unwrap();
     run("scontrol", &["reconfigure"]);
+    eventually("slurmd to read its settings", || log.exists());
     eventually("the node to answer", || run("sinfo", &["-h", "-o", "%T"]) == "idle");
 }
 

@@ -78,7 +78,9 @@ fn restart_slurmd(dir: &Path) {
 
 #[test]
 fn a_reboot_through_slurm_keeps_the_drain_and_outlasts_resume_timeout() {
-    let settings = ("BED_SLURM_CONF", "RebootProgram=/bin/true\nResumeTimeout=1\nSlurmdTimeout=6");
+    // Slurm looks for overdue reboots every 30 s. The agent must be killed within `ResumeTimeout`.
+    let settings =
+        ("BED_SLURM_CONF", "RebootProgram=/bin/true\nResumeTimeout=15\nSlurmdTimeout=60");
     inside_with("with-slurm.sh", &[settings], |dir| {
         let host = broken_host();
         let mut agent = start(&host, "{allow: [reboot]}");

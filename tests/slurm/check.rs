@@ -3,17 +3,26 @@
 use std::fs;
 
 use testbed::{
-    Daemon, Fault, Host, Launch, NEW_DRIVER, Value, as_root, eventually, get, inside, repository,
+    Daemon, Fault, Host, Launch, NEW_DRIVER, Value, as_root, eventually, eventually_some, get,
+    inside, repository,
 };
+
+use crate::check_in_time;
 
 /// The exit codes for Nagios, node-problem-detector and Slurm, by the example files' commands.
 fn codes(launch: &Launch) -> [i32; 3] {
+    eventually_some("answers in time", || codes_in_time(launch))
+}
+
+/// `None` if an agent was too slow for one of the commands.
+fn codes_in_time(launch: &Launch) -> Option<[i32; 3]> {
     let example = |name| fs::read_to_string(repository("deploy").join(name)).unwrap();
     let nrpe = example("nagios/nrpe.cfg");
     let nagios = nrpe.split_once("/accelwatch ").unwrap().1.split_whitespace().collect();
     let npd: Value = example("node-problem-detector/accelwatch-monitor.json").parse().unwrap();
     let npd = npd["rules"][0]["args"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
-    [nagios, npd, vec!["check", "--for", "slurm"]].map(|args: Vec<_>| launch.run(&args).code)
+    let code = |args: Vec<&str>| check_in_time(launch, &args).map(|output| output.code);
+    Some([code(nagios)?, code(npd)?, code(vec!["check", "--for", "slurm"])?])
 }
 
 #[test]
@@ -62,19 +71,23 @@ fn the_output_has_each_consumers_form() {
 fn a_running_agent_answers_and_no_driver_is_touched() {
     // There the default address is free.
     inside("with-own-network.sh", |_| {
-        let (broken, healthy) = (Host::h100(1), Host::h100(1));
+        let (broken, listen) = (Host::h100(1), "listen: 0.0.0.0:10473");
         broken.install_libraries(NEW_DRIVER);
-        healthy.nvml().log_calls();
-        let [of_agent, launch] =
-            [&broken, &healthy].map(|it| it.accelwatch().config("listen: 0.0.0.0:10473"));
-        let mut agent = Daemon::spawn(of_agent.command(&["run"]));
+        let mut agent = Daemon::spawn(broken.accelwatch().config(listen).command(&["run"]));
         eventually("the verdict", || {
             get("http://127.0.0.1:10473/health").is_ok_and(|it| it.json()["verdict"] == "unhealthy")
         });
-        assert_eq!(codes(&launch), [2, 1, 1]);
+        // A check that gave up on the agent has called the driver, so its host cannot serve again.
+        let (answers, healthy) = eventually_some("answers in time", || {
+            let healthy = Host::h100(1);
+            healthy.nvml().log_calls();
+            let answers = codes_in_time(&healthy.accelwatch().config(listen))?;
+            Some((answers, healthy))
+        });
+        assert_eq!(answers, [2, 1, 1]);
         assert!(healthy.calls().is_empty());
         agent.kill();
-        assert_eq!(codes(&launch), [0, 0, 0]);
+        assert_eq!(codes(&healthy.accelwatch().config(listen)), [0, 0, 0]);
         assert!(!healthy.calls().is_empty());
     });
 }

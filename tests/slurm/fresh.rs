@@ -1,6 +1,8 @@
 //! Slurm's hooks answer for the node as it is now, with or without an agent.
 
-use testbed::{Fault, Host, Launch, Output, assert_mentions};
+use testbed::{Fault, Host, Launch, Output, assert_mentions, eventually_some};
+
+use crate::check_in_time;
 
 const HEALTH_CHECK: &str = "";
 const PROLOG: &str = "prolog_slurmd";
@@ -8,7 +10,8 @@ const EPILOG: &str = "epilog_slurmd";
 const GSP_TIMEOUT: &str = "Timeout waiting for RPC from GSP!";
 
 fn hook(launch: &Launch, context: &str) -> Output {
-    launch.clone().env("SLURM_SCRIPT_CONTEXT", context).run(&["check", "--for", "slurm"])
+    let launch = launch.clone().env("SLURM_SCRIPT_CONTEXT", context);
+    eventually_some("an answer in time", || check_in_time(&launch, &["check", "--for", "slurm"]))
 }
 
 #[test]

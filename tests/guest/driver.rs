@@ -41,7 +41,7 @@ fn swapping_the_loaded_module_cordons_the_node_and_reloading_the_right_one_relea
         let node = Cluster::shared().node();
         guest.start_agent(&node, "");
         let swap_to = |version: &str| {
-            guest.run(&format!("accelwatch pause; bed-driver module {version}"));
+            guest.run(&format!("accelwatch pause --timeout 5m; bed-driver module {version}"));
             guest.eventually("the reload", || guest.try_run("bed-driver reload").code == 0);
             guest.run("accelwatch resume");
             assert_eq!(loaded_module(guest), version);
@@ -64,7 +64,7 @@ fn a_module_that_the_kernel_refuses_cordons_the_node_without_grace_until_it_load
     in_guest(|guest| {
         let node = Cluster::shared().node();
         guest.start_agent(&node, "driver_grace: 1h");
-        guest.run("accelwatch pause; rmmod nvidia_uvm");
+        guest.run("accelwatch pause --timeout 5m; rmmod nvidia_uvm");
         guest.eventually("the unload", || guest.try_run("rmmod nvidia").code == 0);
         guest.run("accelwatch resume");
         let report = guest.await_report("the missing module", |it| it.has("DriverNotLoaded"));

@@ -9,6 +9,8 @@ fn a_fatal_pcie_error_cordons_the_node_and_a_harmless_one_only_warns() {
         guest.start_agent(&node, "");
         // The first card, because the second reports no errors once a scenario has replugged it.
         guest.monitor("pcie_aer_inject_error gpu0 POISON_TLP");
+        // The card's counter may show the error before the kernel's line is read.
+        guest.await_report("the kernel's line", |it| format!("{it:?}").contains("(Non-Fatal)"));
         guest.await_verdict("degraded").says(&["PcieErrors", Guest::GPUS[0], "(Non-Fatal)"]);
         assert!(!node.is_cordoned());
 
@@ -19,7 +21,7 @@ fn a_fatal_pcie_error_cordons_the_node_and_a_harmless_one_only_warns() {
         report.assert("unhealthy", &["PcieFatalError"]).says(&["(Fatal)", "reboot"]);
         assert_eq!(report.finding("PcieFatalError")["device"], Guest::GPUS[0]);
 
-        guest.run("accelwatch clear");
+        guest.run("accelwatch clear --timeout 5m");
         guest.eventually("the release", || !node.is_cordoned());
         // The next scenario gets a card that the kernel has not given up, with counters at zero.
         guest.run("systemctl stop accelwatch");

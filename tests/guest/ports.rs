@@ -23,7 +23,9 @@ fn a_pulled_cable_cordons_the_node_and_plugging_it_in_releases_it() {
         assert_mentions(&report.finding("PortDown")["fix"], &["cable"]);
 
         guest.monitor("set_link rdma0 on");
-        guest.eventually("the release", || !node.is_cordoned());
+        // Events follow the marks, but in their order, so this one comes after every `Cordoned`.
+        guest.eventually("the release", || events(&node, "Released") > 0);
+        assert!(!node.is_cordoned());
         assert_eq!(events(&node, "Cordoned"), 1);
 
         guest.run("rdma link delete rxe0; ip link set rdma0 down");

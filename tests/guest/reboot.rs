@@ -28,7 +28,7 @@ fn a_reboot_ends_the_latch_that_asks_for_one_and_keeps_the_latch_that_asks_for_a
         assert!(node.is_cordoned());
         assert_eq!(events(&node, "Released"), 0);
 
-        guest.run("accelwatch clear");
+        guest.run("accelwatch clear --timeout 5m");
         guest.eventually("the release", || events(&node, "Released") > 0);
         assert!(!node.is_cordoned());
         guest.await_verdict("healthy");

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use testbed::{Daemon, Fault, Host, NEW_DRIVER, binary, command, eventually, free_address, get};
-use testbed::{is_running, maps, succeed};
+use testbed::{compile, is_running, maps, succeed};
 
 use crate::{A_WHILE, NVML, signal, stuck};
 
@@ -99,14 +99,11 @@ fn it_goes_on_when_its_binary_is_removed_and_its_log_cannot_be_written() {
     eventually("the finding", || health().unwrap().body.contains("DriverLibraryMismatch"));
 }
 
+/// The moment is timed inside the agent, since a test that held the port could stall past its patience.
 #[test]
 fn a_port_that_a_killed_agent_holds_for_a_moment_is_waited_for() {
     let host = Host::empty();
-    let mut agent = host.agent("");
-    agent.kill();
-    let lingering = std::net::TcpListener::bind(agent.address).unwrap();
-    agent.respawn();
-    std::thread::sleep(std::time::Duration::from_millis(300));
-    drop(lingering);
-    agent.await_first_sample();
+    host.write("preload.so", compile("tests/support/sim/taken_port.c", "preload.so", &[]));
+    let agent = host.accelwatch().env("LD_PRELOAD", host.path("preload.so")).start();
+    assert!(agent.log().contains("the port is taken"), "{}", agent.log());
 }

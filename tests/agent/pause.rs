@@ -38,8 +38,10 @@ fn a_pause_ends_by_itself() {
     let host = Host::h100(1);
     let agent = host.agent(NO_SAMPLE_DUE);
 
-    host.run(&["pause", "--for", "5s"]);
+    // A busy machine could miss the whole of a short pause, so a long one comes first.
+    host.run(&["pause", "--for", "1h"]);
     agent.await_finding("Paused");
+    host.run(&["pause", "--for", "5s"]);
     agent.await_report("the end of the pause", |report| {
         !report.has("Paused") && report.devices()[0]["temperature_celsius"] == 41.0
     });

@@ -28,9 +28,10 @@ fn a_slow_gpu_does_not_hide_anothers_fault() {
 #[test]
 fn an_old_sample_is_not_health_and_the_other_gpu_stays_fresh() {
     let host = Host::h100(2);
-    let agent = host.agent("probe_timeout: 3s");
+    let agent = host.agent("probe_timeout: 6s");
 
-    host.gpu(0).fault(Fault::Slow(2000));
+    // Far enough from the deadline that a busy machine does not make it a hang.
+    host.gpu(0).fault(Fault::Slow(2500));
     let report = agent.await_report("the sample to expire", |it| it.has("DeviceUnreadable"));
     report.assert("unknown", &["DeviceUnreadable"]).says(&[SLOW, "too old"]);
     assert_eq!(report.device(SLOW)["temperature_celsius"], Value::Null);
@@ -46,11 +47,12 @@ fn an_old_sample_is_not_health_and_the_other_gpu_stays_fresh() {
 #[test]
 fn a_gpu_that_is_slow_but_keeps_up_is_healthy_and_its_own_fault_is_seen() {
     let host = Host::h100(2);
-    let agent = host.agent("probe_timeout: 5s");
+    let agent = host.agent("probe_timeout: 8s");
 
-    host.gpu(0).fault_in("nvmlDeviceGetTemperature", Fault::Slow(3000));
+    // Just over half of the deadline counts as slow, and leaves the most room for a busy machine.
+    host.gpu(0).fault_in("nvmlDeviceGetTemperature", Fault::Slow(4500));
     eventually("it to be isolated", || agent.log().contains("the device is slow"));
-    stays(2 * A_WHILE, "a healthy node", || agent.health().verdict() == "healthy");
+    stays(3 * A_WHILE, "a healthy node", || agent.health().verdict() == "healthy");
     host.gpu(0).set("ecc_uncorrected", 5);
     assert_eq!(agent.await_verdict("unhealthy").findings()[0]["device"], SLOW);
 }

@@ -1,6 +1,7 @@
 //! A running agent, seen from outside.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::{fs, thread};
 
@@ -123,10 +124,21 @@ impl Agent {
 
     /// Gives a top-level key of its configuration file this one-line value, and sends SIGHUP.
     pub fn change_setting(&self, key: &str, value: &str) {
-        let file = self.command.get_args().last().expect("the configuration file");
-        let (old, prefix) = (fs::read_to_string(file).unwrap(), format!("{key}:"));
+        let (old, prefix) = (fs::read_to_string(self.settings_file()).unwrap(), format!("{key}:"));
         let others: Vec<_> = old.lines().filter(|line| !line.starts_with(&prefix)).collect();
-        fs::write(file, format!("{}\n{prefix} {value}\n", others.join("\n"))).unwrap();
+        self.reload(&format!("{}\n{prefix} {value}\n", others.join("\n")));
+    }
+
+    fn settings_file(&self) -> &Path {
+        Path::new(self.command.get_args().last().expect("the configuration file"))
+    }
+
+    /// Replaces the file in one step. Written in place, it could stay open in a child that another
+    /// test is just starting, and the agent would refuse it as still being written.
+    fn reload(&self, settings: &str) {
+        let draft = self.settings_file().with_extension("new");
+        fs::write(&draft, settings).unwrap();
+        fs::rename(draft, self.settings_file()).unwrap();
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), Signal::HUP).unwrap();
     }
 
@@ -138,11 +150,9 @@ impl Agent {
     /// Replaces a part of its configuration file, and sends SIGHUP.
     #[track_caller]
     pub fn reload_with(&self, old: &str, new: &str) {
-        let file = self.command.get_args().last().expect("the configuration file");
-        let settings = std::fs::read_to_string(file).unwrap();
+        let settings = fs::read_to_string(self.settings_file()).unwrap();
         assert!(settings.contains(old), "no {old:?} in {settings}");
-        std::fs::write(file, settings.replace(old, new)).unwrap();
-        kill_process(Pid::from_raw(self.pid() as i32).unwrap(), Signal::HUP).unwrap();
+        self.reload(&settings.replace(old, new));
     }
 
     /// Sends SIGTERM, and waits for the exit.

@@ -18,6 +18,10 @@ impl Worker<'_> {
 fn an_admins_cordon_is_neither_claimed_nor_lifted() {
     let worker = Worker::start("");
     worker.node.set_cordon(true);
+    // An agent that has not yet seen the cordon may take a slot for a moment.
+    eventually("the agent to see the cordon", || {
+        worker.agent.metric("accelwatch_kubernetes_node_out", &[("by", "other")]) == Some(1.0)
+    });
     worker.break_driver();
     worker.await_condition("False");
     assert_eq!(worker.node.annotation(CORDONED), None);
@@ -119,6 +123,7 @@ fn pause_keeps_our_cordon_through_a_reboot() {
 fn with_manual_release_only_an_admin_puts_the_node_back() {
     let worker = Worker::start("kubernetes: {release: manual}");
     worker.break_driver();
+    worker.await_cordon();
     worker.await_condition("False");
     worker.repair();
     assert!(worker.await_condition("True")["message"].as_str().unwrap().contains("by hand"));
@@ -155,7 +160,7 @@ fn an_operators_upgrade_causes_no_cordon_and_finds_the_library_free() {
     assert!(
         worker.node.writes().iter().all(|write| write.body["spec"].get("unschedulable").is_none())
     );
-    assert_eq!(worker.node.label("accelwatch.io/nvidia.driver").unwrap(), NEW_DRIVER);
+    worker.await_label("nvidia.driver", NEW_DRIVER);
 }
 
 #[test]

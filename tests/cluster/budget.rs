@@ -80,6 +80,7 @@ fn a_slot_outlives_its_agent_but_not_its_cordon_even_if_the_agent_that_counts_is
 #[test]
 fn a_slot_is_kept_for_a_cordon_that_may_still_arrive() {
     let [mut first, second] = pool(Cluster::shared(), "1");
+    first.await_first_writes();
     await_rest(|| first.node.writes().len());
     first.take_slot_and_die();
     second.break_and_wait();
@@ -93,6 +94,7 @@ fn a_slot_is_kept_for_a_cordon_that_may_still_arrive() {
 fn a_restarted_agent_uses_or_returns_the_slot_that_it_took() {
     let [mut worker] = pool(Cluster::shared(), "1");
     let holders = |worker: &Worker| slot_holders(Cluster::shared(), &worker.node.namespace);
+    worker.await_first_writes();
     await_rest(|| worker.node.writes().len());
     worker.take_slot_and_die();
     worker.agent.restart();

@@ -55,9 +55,12 @@ fn fleet_shows_what_the_agents_did_and_cleanup_undoes_it() {
         Worker::on(node, &format!("kubernetes: {{action: {action}, max_unavailable: 2}}"))
     };
     let mut workers: Vec<_> = nodes.into_iter().zip(actions).map(start).collect();
-    for worker in &workers[..5] {
+    // The condition does not wait long for a slot, so it does not show who has got one.
+    let outcomes = ["Cordoned", "Tainted", "BudgetExhausted", MISMATCH, MISMATCH];
+    for (worker, outcome) in workers.iter().zip(outcomes) {
         worker.break_driver();
         worker.await_event(MISMATCH);
+        worker.await_event(outcome);
     }
     workers[..5].iter().for_each(|worker| add_running_agent_pod(&cluster, &worker.node.name));
     await_rest(|| cluster.requests().len());

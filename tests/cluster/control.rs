@@ -64,6 +64,7 @@ fn each_order_works_from_afar_and_doctor_agrees_with_the_agent() {
     worker.label("require.accelwatch.io/devices", Some("2"));
     worker.await_release();
     let doctor = || worker.host.accelwatch().config("require: {devices: 3}").doctor();
+    eventually("the agent to store the label for doctor", || doctor().verdict() == "healthy");
     assert!(doctor().assert("healthy", &[]).findings().is_empty());
 
     worker.host.gpu(1).log_xid(64, "Row Remapper Error");

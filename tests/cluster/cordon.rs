@@ -1,5 +1,7 @@
 //! Taking a node out, and putting it back.
 
+use std::time::Instant;
+
 use crate::*;
 
 #[test]
@@ -8,7 +10,9 @@ fn a_mismatch_keeps_pods_away_until_it_is_repaired() {
     worker.break_driver();
     worker.await_cordon();
 
-    let condition = worker.await_condition("False");
+    // On a busy server, an earlier condition says that the node waits for a slot.
+    let condition = worker.await_message("accelwatch cordoned it");
+    assert_eq!(condition["status"], "False");
     assert_eq!(condition["reason"], MISMATCH);
     for word in [DRIVER, NEW_DRIVER, "Fix:", "accelwatch.io/paused=true"] {
         assert!(condition["message"].as_str().unwrap().contains(word), "{word} in {condition}");
@@ -53,13 +57,23 @@ fn a_taint_keeps_pods_away_and_leaves_other_taints_alone() {
 
 #[test]
 fn the_cordon_is_the_first_write_to_the_node_and_follows_one_slot() {
-    let worker = Worker::start("");
-    await_rest(|| worker.node.writes().len());
-    let before = worker.node.requests().len();
-    worker.break_driver();
-    worker.await_event("Cordoned");
+    // Other writes wait only this long for the cordon, so one that overtakes a slower cordon is no fault.
+    const HEAD_START: Duration = Duration::from_secs(2);
+    let requests = testbed::eventually_some("a cordon within its head start", || {
+        let worker = Worker::start("");
+        worker.await_first_writes();
+        await_rest(|| worker.node.writes().len());
+        let (before, began) = (worker.node.requests().len(), Instant::now());
+        worker.break_driver();
+        worker.await_cordon();
+        let was_slow = began.elapsed() >= HEAD_START;
+        worker.await_event("Cordoned");
 
-    let requests = worker.node.requests().split_off(before);
+        let requests = worker.node.requests().split_off(before);
+        let cordon = requests.iter().position(|it| it.body["spec"]["unschedulable"] == true);
+        let was_overtaken = cordon.is_some_and(|place| place > 2);
+        (!(was_slow && was_overtaken)).then_some(requests)
+    });
     let verbs: Vec<_> = requests.iter().take(3).map(|request| request.verb.as_str()).collect();
     assert_eq!(verbs, ["list", "create", "patch"]);
     assert_eq!(requests[2].body["spec"], json!({"unschedulable": true}));
@@ -69,10 +83,14 @@ fn the_cordon_is_the_first_write_to_the_node_and_follows_one_slot() {
 #[test]
 fn a_steady_node_causes_no_write_even_across_a_restart() {
     let mut worker = Worker::start("");
+    worker.await_first_writes();
     for is_broken in [false, true] {
         if is_broken {
             worker.break_driver();
-            worker.await_cordon();
+            worker.await_message("accelwatch cordoned it");
+            worker.await_label("nvidia.library", NEW_DRIVER);
+            worker.await_event("Cordoned");
+            worker.await_event(MISMATCH);
         }
         await_rest(|| worker.node.requests().len());
         let writes = worker.node.writes().len();
@@ -109,6 +127,7 @@ fn a_kill_at_any_point_ends_the_same_with_no_uncordon_between() {
     worker.break_driver();
     worker.agent.respawn();
     kill_after_each_write(&mut worker, |worker| worker.node.condition()["status"] == "False");
+    worker.await_cordon();
     worker.assert_stays_cordoned(true);
     assert_eq!((uncordons(&worker), holders(&worker)), (0, vec![worker.node.name.clone()]));
 
@@ -122,6 +141,7 @@ fn a_kill_at_any_point_ends_the_same_with_no_uncordon_between() {
 fn a_node_stays_out_until_it_has_been_fit_for_long_enough() {
     let worker = Worker::start("recover_after: 1h");
     worker.break_driver();
+    worker.await_cordon();
     worker.await_condition("False");
     worker.repair();
     worker.await_condition("True");
@@ -162,7 +182,7 @@ fn a_change_of_action_converts_or_lifts_the_mark() {
     worker.reconfigure("kubernetes: {action: report}");
     worker.await_release();
     eventually("the slot to be freed", || holders(&worker).is_empty());
-    assert_eq!(worker.node.condition()["reason"], MISMATCH);
+    assert_eq!(worker.await_condition("False")["reason"], MISMATCH);
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn a_fault_still_cordons_and_the_agent_answers_and_ends() {
         let agent = &worker.agent;
         let is_up = || agent.metric("accelwatch_pod_resources_up", &[]);
         eventually("the kubelet to be given up", || is_up() == Some(0.0));
-        assert!(agent.log().contains("dead mount"));
+        eventually("the log to say why", || agent.log().contains("dead mount"));
 
         worker.host.gpu(0).log_xid(79, "GPU has fallen off the bus.");
         worker.await_cordon();

@@ -24,10 +24,12 @@ impl Worker<'_> {
 
     #[track_caller]
     fn await_shortfall(&self, words: &str) -> String {
-        let message = || self.node.condition()["message"].to_string();
-        eventually(words, || message().contains(words));
-        assert_eq!(self.await_condition("True")["reason"], NOT_OFFERED);
-        message()
+        let condition = testbed::eventually_some(words, || {
+            let says_so = |it: &Value| it["message"].to_string().contains(words);
+            Some(self.node.condition()).filter(|it| it["status"] == "True" && says_so(it))
+        });
+        assert_eq!(condition["reason"], NOT_OFFERED);
+        condition["message"].to_string()
     }
 
     #[track_caller]

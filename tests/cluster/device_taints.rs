@@ -65,11 +65,6 @@ impl Worker<'_> {
             self.rules(cluster).iter().map(device).collect::<Vec<_>>() == devices
         });
     }
-
-    #[track_caller]
-    fn await_message(&self, words: &str) {
-        eventually(words, || self.node.condition()["message"].to_string().contains(words));
-    }
 }
 
 fn pod_with_claim<'a>(node: &Node<'a>, claim: &str) -> Pod<'a> {
@@ -188,7 +183,9 @@ fn a_repaired_card_is_put_back_by_hand_while_another_is_sick_and_an_edited_rule_
     put_back();
     worker.await_tainted(cluster, &["gpu-0", "gpu-2"]);
     assert_eq!(worker.rules(cluster)[0]["metadata"]["name"], name);
-    assert_eq!(worker.node.annotation(CARDS), Some(worker.host.gpu(2).pci.to_string()));
+    eventually("the list of cards", || {
+        worker.node.annotation(CARDS) == Some(worker.host.gpu(2).pci)
+    });
 }
 
 #[test]

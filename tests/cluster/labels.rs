@@ -38,7 +38,7 @@ fn labels_override_require() {
         let key = format!("require.accelwatch.io/{key}");
         worker.label(&key, Some(value));
         assert_eq!(worker.await_condition("False")["reason"], reason);
-        assert!(worker.node.is_cordoned());
+        worker.await_cordon();
         worker.label(&key, None);
         worker.await_release();
         worker.await_condition("True");

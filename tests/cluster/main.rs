@@ -125,10 +125,31 @@ impl<'a> Worker<'a> {
 
     #[track_caller]
     fn await_condition(&self, status: &str) -> Value {
-        eventually(&format!("the condition {status}"), || {
-            self.node.condition()["status"] == status
-        });
-        self.node.condition()
+        testbed::eventually_some(&format!("the condition {status}"), || {
+            Some(self.node.condition()).filter(|condition| condition["status"] == status)
+        })
+    }
+
+    /// Waits for these words in the condition's message, and returns the condition.
+    #[track_caller]
+    fn await_message(&self, words: &str) -> Value {
+        testbed::eventually_some(words, || {
+            Some(self.node.condition()).filter(|it| it["message"].to_string().contains(words))
+        })
+    }
+
+    /// Waits for a label of ours, such as `nvidia.driver`.
+    #[track_caller]
+    fn await_label(&self, name: &str, value: &str) {
+        let key = format!("accelwatch.io/{name}");
+        eventually(&format!("{key}={value}"), || self.node.label(&key).as_deref() == Some(value));
+    }
+
+    /// All that a new agent writes for a healthy node. A stall among these would pass for rest.
+    #[track_caller]
+    fn await_first_writes(&self) {
+        self.await_event("Healthy");
+        self.await_label("nvidia.runtime", "12.4");
     }
 
     /// The message of the first Event with this reason.

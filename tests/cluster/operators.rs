@@ -110,7 +110,8 @@ fn a_whole_upgrade_causes_no_cordon_though_the_cdi_spec_is_written_last() {
 
 #[test]
 fn a_long_wait_for_jobs_leaves_the_next_step_its_own_time() {
-    let worker = Worker::under_gpu_operator("planned_change_limit: 4s");
+    // Each step shows only for this long, so it must outlast any stall of a busy machine.
+    let worker = Worker::under_gpu_operator("planned_change_limit: 15s");
     worker.label(UPGRADE, Some("wait-for-jobs-required"));
     worker.await_aside("wait-for-jobs-required");
     worker.await_sampling();

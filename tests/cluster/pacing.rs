@@ -24,7 +24,9 @@ fn two_agents_that_fight_over_one_node_back_off_and_say_why() {
     let mut other = launch.start();
 
     assert!(worker.await_event("WriteUndone").contains("second agent"));
-    assert!([&worker.agent, &other].iter().any(|agent| agent.log().contains("second agent")));
+    eventually("the log to say so", || {
+        [&worker.agent, &other].iter().any(|agent| agent.log().contains("second agent"))
+    });
     // A few rounds are fought at once, and then one each time that the gap has doubled.
     stays(WATCHED, "few requests", || worker.node.requests().len() - before < 250);
 
@@ -64,6 +66,7 @@ fn nothing_is_asked_again_before_retry_after() {
 fn a_write_that_was_asked_to_wait_does_so_and_then_succeeds() {
     for words in [["PATCH", "/nodes"], ["POST /apis", "/leases"]] {
         let (worker, proxy) = Worker::behind_proxy(|_| {});
+        worker.await_first_writes();
         await_rest(|| proxy.arrivals(&[]).len());
         let before = proxy.arrivals(&words).len();
         proxy.disturb(&words, Trouble::RetryAfter(WATCHED.as_secs()));
@@ -105,10 +108,11 @@ fn a_fault_that_keeps_recurring_is_renumbered_on_the_node_ever_more_slowly() {
     eventually("the newest number", || shown() >= number(&first) + 100);
 
     let writes = worker.node.writes().into_iter().filter(|write| write.status == 200);
-    let (cordons, alone): (Vec<_>, Vec<_>) = writes
+    // On a busy server the soft taint comes before the cordon, and brings the first number.
+    let (marks, alone): (Vec<_>, Vec<_>) = writes
         .filter(|write| write.body["metadata"]["annotations"][LAST_FAULT].is_string())
-        .partition(|write| write.body["spec"]["unschedulable"] == true);
-    assert!(cordons.len() == 1 && alone.len() <= allowed_since(start), "{cordons:#?} {alone:#?}");
+        .partition(|write| write.body["spec"].is_object());
+    assert!(marks.len() == 1 && alone.len() <= allowed_since(start), "{marks:#?} {alone:#?}");
 
     worker.node.patch(json!({"metadata": {"annotations": {"accelwatch.io/clear": "true"}}}));
     worker.await_release();

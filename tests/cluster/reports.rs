@@ -13,7 +13,8 @@ fn the_page_and_the_log_tell_of_a_cordon_a_wait_and_anothers_cordon() {
     first.await_page(IN_SERVICE);
     first.break_driver();
     first.await_page(OUT);
-    assert!(first.node.is_cordoned() && first.agent.log().contains(OUT));
+    assert!(first.node.is_cordoned());
+    eventually("the log to say so", || first.agent.log().contains(OUT));
 
     second.break_driver();
     second.await_page("still in service in Kubernetes, and waits for a slot");

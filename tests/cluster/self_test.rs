@@ -170,7 +170,7 @@ fn an_uncordon_or_a_pause_ends_a_running_test() {
         }
         eventually("the answer", || worker.node.annotation(REQUEST).is_none());
         assert_eq!(worker.last_test()["outcome"], "inconclusive");
-        assert!(!worker.agent.holds("libcuda"));
+        eventually("the test's child to end", || !worker.agent.holds("libcuda"));
         assert_eq!(worker.node.is_cordoned(), stop == "pause");
     }
 }

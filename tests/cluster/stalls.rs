@@ -50,7 +50,8 @@ fn the_condition_and_the_soft_taint_wait_for_no_lease() {
 fn slow_leases_still_lead_to_a_cordon_with_one_slot() {
     let (worker, proxy) = Worker::behind_proxy(|_| {});
     await_rest(|| proxy.arrivals(&[]).len());
-    proxy.disturb(&["POST /apis", "/leases"], Trouble::Delay(2 * A_WHILE));
+    // Far from both the 2 s after which the soft taint is due and the 20 s that a request may take.
+    proxy.disturb(&["POST /apis", "/leases"], Trouble::Delay(5 * A_WHILE));
     worker.break_driver();
     worker.await_cordon();
     assert!(!proxy.arrivals(&["PATCH", "PreferNoSchedule"]).is_empty());

@@ -28,22 +28,27 @@ fn peak_during(cluster: &Cluster, story: impl FnOnce()) -> usize {
     cluster.create("/api/v1/nodes", json!({"metadata": {"name": "the-end"}}));
     cluster.delete("/api/v1/nodes/the-end");
 
-    let start = start.as_str().unwrap();
-    let replay = format!("/api/v1/nodes?watch=1&resourceVersion={start}&timeoutSeconds=3");
-    let mut peak = out.len();
-    for change in cluster.kubectl(&["get", "--raw", &replay]).lines() {
-        let change: Value = serde_json::from_str(change).unwrap();
-        let name = change["object"]["metadata"]["name"].as_str().expect("a Node").to_owned();
-        if name == "the-end" {
-            return peak;
+    let (mut seen, mut peak) = (start.as_str().unwrap().to_owned(), out.len());
+    // A busy server may end the watch early, and the next one goes on from there.
+    eventually("the end of the replay", || {
+        let replay = format!("/api/v1/nodes?watch=1&resourceVersion={seen}&timeoutSeconds=3");
+        for change in cluster.kubectl(&["get", "--raw", &replay]).lines() {
+            let change: Value = serde_json::from_str(change).unwrap();
+            let metadata = &change["object"]["metadata"];
+            let name = metadata["name"].as_str().expect("a Node").to_owned();
+            if name == "the-end" {
+                return true;
+            }
+            seen = metadata["resourceVersion"].as_str().unwrap().into();
+            out.remove(&name);
+            if change["type"] != "DELETED" && change["object"]["spec"]["unschedulable"] == true {
+                out.insert(name);
+            }
+            peak = peak.max(out.len());
         }
-        out.remove(&name);
-        if change["type"] != "DELETED" && change["object"]["spec"]["unschedulable"] == true {
-            out.insert(name);
-        }
-        peak = peak.max(out.len());
-    }
-    panic!("the replay is incomplete")
+        false
+    });
+    peak
 }
 
 #[test]

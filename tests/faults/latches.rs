@@ -129,8 +129,11 @@ fn a_third_fatal_fault_outlasts_reboots_until_it_is_cleared() {
 #[test]
 fn a_warning_runs_out() {
     let host = Host::h100(1);
-    let agent = host.agent("faults: {warn_for: 1s}");
+    // A short time could run out before a busy agent has judged the record.
+    let agent = host.agent("faults: {warn_for: 1h}");
     host.gpu(0).log_xid(63, "Row Remapper: New row marked for remapping");
+    agent.await_verdict("degraded");
+    agent.change_setting("faults", "{warn_for: 1s}");
     agent.await_report("the warning to come and go", |report| {
         report.verdict() == "healthy" && report["recent"].to_string().contains("became degraded")
     });

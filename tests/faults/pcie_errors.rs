@@ -1,6 +1,6 @@
 //! Errors on the PCIe links.
 
-use testbed::{Fault, Switch, stays};
+use testbed::{Fault, Switch, eventually_some, stays};
 
 use crate::*;
 
@@ -105,12 +105,13 @@ fn the_counters_alone_tell_of_each_class() {
     let agent = host.agent(OFTEN);
     agent.health().assert("healthy", &[]);
     let mut count = 90_000;
-    eventually("the rate", || {
+    // The warning ends as soon as the count stands still, so a second look may miss it.
+    let report = eventually_some("the rate", || {
         count += 500;
         host.set_pcie_errors(&switch.upstream, [count, 4, 0]);
-        agent.health().has("PcieErrors")
+        Some(agent.health()).filter(|report| report.has("PcieErrors"))
     });
-    agent.health().says(&["0000:00:11.0 to 0000:11:00.0", "errors a minute", "0000:1b:00.0"]);
+    report.says(&["0000:00:11.0 to 0000:11:00.0", "errors a minute", "0000:1b:00.0"]);
     agent.await_verdict("healthy");
 
     host.set_pcie_errors(&switch.root_port, [0, 1, 0]);

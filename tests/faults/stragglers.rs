@@ -1,6 +1,6 @@
 //! Busy devices that are slow, and those that only look it.
 
-use testbed::{Host, assert_mentions};
+use testbed::{Host, assert_mentions, eventually_some};
 
 use crate::*;
 
@@ -152,11 +152,12 @@ fn heat_that_no_sample_shows_is_seen_in_the_devices_own_count() {
     let agent = host.agent(QUICK);
     testbed::stays(Duration::from_secs(1), "an old total", || agent.health().findings().is_empty());
     let started = std::time::Instant::now();
-    eventually("the warning", || {
+    // The warning ends as soon as the count stands still, so a second look may miss it.
+    let report = eventually_some("the warning", || {
         host.gpu(0).set(NANOSECONDS_HOT, started.elapsed().as_nanos());
-        agent.health().verdict() == "degraded"
+        Some(agent.health()).filter(|report| report.verdict() == "degraded")
     });
-    agent.health().says(&["Straggler", &host.gpu(0).pci, "throttled for heat", "their 0%"]);
+    report.says(&["Straggler", &host.gpu(0).pci, "throttled for heat", "their 0%"]);
 }
 
 #[test]

@@ -127,6 +127,8 @@ fn clearing_one_device_leaves_the_others_faults_and_ports() {
     let report = agent.await_report("all four", |it| critical_devices(it).len() == 4);
     let advice = format!("`accelwatch clear --device {}`", pci(0));
     assert_mentions(&report.finding("DeviceFault")["fix"], &[&advice]);
+    // The command tells what it forgets from the state file.
+    await_stored(&host, "PortDown");
 
     run(&host, &format!("clear --device {}", pci(2)), 0, &["Nothing to clear"]);
     run(&host, &format!("clear --device {}", pci(0)), 0, &["Forgotten", "xid 119"]);

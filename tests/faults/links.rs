@@ -65,6 +65,7 @@ fn a_down_link_that_answers_not_supported_is_not_forgotten_at_a_restart() {
         links.for_each(|link| _ = host.gpu(0).unset(&format!("nvlink.{link}")));
         restart(&mut agent);
         agent.await_verdict("unhealthy").assert("unhealthy", &["LinkDown"]);
+        await_stored(&host, "LinkDown");
         restart(&mut agent).assert("unhealthy", &["LinkDown"]);
     }
 }
@@ -84,9 +85,16 @@ fn with_no_past_a_card_is_compared_with_its_siblings_on_a_baseboard() {
 #[test]
 fn the_peers_of_a_card_that_lost_all_its_links_are_not_blamed() {
     let host = Host::h100(4);
-    let agent = host.agent(QUICK);
+    // A sample that is under way may see the peers' loss and not the card's, and must not count.
+    let agent = host.agent("faults: {sustain: 1h}");
     set_links(&host, 0, 0);
     (1..4).for_each(|gpu| _ = host.gpu(gpu).set("nvlink.0", 0));
+    eventually("a sample with every loss", || {
+        let metrics = agent.metrics();
+        let down = metrics.all("accelwatch_device_links", &[("state", "down")]);
+        down.iter().map(|series| series.value).sum::<f64>() == 18.0 + 3.0
+    });
+    agent.change_setting("faults", "{sustain: 0s}");
     agent.await_verdict("unhealthy");
     let report = caught_up(&host, &agent);
     assert_eq!(

@@ -1,16 +1,19 @@
 //! Gaudi's ports and RDMA devices.
 
-use testbed::{HLML, Host, assert_mentions};
+use testbed::{HLML, Host, assert_mentions, eventually};
 
 const QUICK: &str = "faults: {sustain: 250ms}";
 
 #[test]
 fn external_ports_that_go_down_are_the_networks_fault_however_often() {
     let host = Host::gaudi2(2, "1.21.0");
-    let (agent, card) = (host.agent(QUICK), host.gaudi(1));
+    let (mut agent, card) = (host.agent(QUICK), host.gaudi(1));
     for _ in 0..5 {
         card.set_all([("link.8", 0), ("link.22", 0)]);
-        let report = agent.await_verdict("unhealthy");
+        // A sample that is under way may see only the later link down.
+        let report = agent.await_report("both links", |it| {
+            it.verdict() == "unhealthy" && it["findings"].to_string().contains("8, 22")
+        });
         let finding = report.assert("unhealthy", &["ExternalLinkDown"]).finding("ExternalLinkDown");
         assert_mentions(finding, &[&card.pci, "8, 22", "cable", "switch"]);
         let text = finding.to_string().to_lowercase();
@@ -18,7 +21,14 @@ fn external_ports_that_go_down_are_the_networks_fault_however_often() {
         card.set_all([("link.8", 1), ("link.22", 1)]);
         agent.await_verdict("healthy");
     }
+    eventually("the recovery to be stored", || {
+        let state = std::fs::read_to_string(host.state_dir().join("faults.json"));
+        state.is_ok_and(|it| !it.contains("open_findings"))
+    });
+    // With no agent, no sample sees the external link down and the inner one still up.
+    agent.terminate();
     card.set_all([("link.8", 0), ("link.3", 0)]);
+    agent.restart();
     agent.await_verdict("unhealthy").assert("unhealthy", &["LinkDown"]);
 }
 

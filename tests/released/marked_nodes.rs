@@ -24,10 +24,14 @@ fn start(node: &Node, action: &str) -> (Agent, Host) {
 /// Starts an agent on each of three new Nodes, and waits until each has its role's mark.
 pub fn mark(cluster: &Cluster) -> [(Node<'_>, Agent, Host); 3] {
     let namespace = cluster.namespace();
-    let marked = ROLES.map(|(_, action)| {
+    let marked = ROLES.map(|(role, action)| {
         let node = cluster.node_in(&namespace);
         let (agent, host) = start(&node, action);
-        eventually("the mark", || node.is_cordoned() || !node.taints().is_empty());
+        // Any node gets the soft taint while its slot is slow to come, and the next could take that slot.
+        eventually("the mark", || match role {
+            "waiting" => !node.taints().is_empty(),
+            _ => node.annotation(&format!("accelwatch.io/{role}")).is_some(),
+        });
         eventually("the condition and the labels", || {
             node.condition()["status"] == "False" && node.label("accelwatch.io/action").is_some()
         });

@@ -71,11 +71,13 @@ fn a_reload_that_fails_leaves_no_service_off_and_no_module_out() {
 fn the_agent_puts_back_what_a_killed_reload_had_taken_down() {
     as_root(|| {
         let host = upgraded();
-        host.on_act("modprobe", "read never </.sim/pipe");
+        host.on_act("modprobe", ": >/.sim/hangs; read never </.sim/pipe");
         testbed::succeed(testbed::command("mkfifo").arg(host.path(".sim/pipe")));
         let launch = allowing(&host, "reload");
         let mut killed = Daemon::spawn(launch.command(&["repair"]));
-        eventually("the load", || host.acts().contains(&"modprobe nvidia".into()));
+        // A call is noted before it looks for its order to hang, which is removed below.
+        eventually("the load to hang", || host.path(".sim/hangs").exists());
+        assert!(host.acts().contains(&"modprobe nvidia".into()));
         killed.kill();
 
         host.remove(".sim/on-act").write(".sim/acts", "");

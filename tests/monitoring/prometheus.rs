@@ -38,7 +38,8 @@ impl Prometheus {
         let mut server = command(tool("prometheus"));
         server.current_dir(&folder).arg(format!("--web.listen-address={address}"));
         server.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
-        server.arg("--rules.alert.resend-delay=1s");
+        // Alertmanager ends an alert that is not sent again within four times this.
+        server.arg("--rules.alert.resend-delay=5s");
         let prometheus = Self { address, _process: Daemon::spawn(server), _folder: folder };
         eventually("Prometheus to be ready", || {
             testbed::get(&format!("http://{address}/-/ready")).is_ok_and(|it| it.status == 200)

@@ -101,6 +101,54 @@ fn a_slot_outlives_its_agent_until_it_expires_or_its_node_is_deleted() {
     assert_eq!([&first, &second, &third].map(|it| it.host.acts().len()), [1; 3]);
 }
 
+/// The Lease is all that the agent knows of its slot, so a time written there stands in for waiting.
+#[test]
+fn a_slot_is_renewed_when_due_after_a_restart_and_after_the_clock_is_set_back() {
+    testbed::as_root(|| {
+        let cluster = Cluster::shared();
+        let config = allowing("reboot", "max_parallel: 1");
+        let mut worker = Worker::repairable(cluster.node(), &config, "");
+        worker.upgrade_driver();
+        // Its reboot never comes.
+        eventually("the step", || worker.has_acted());
+        let path = format!("{}/accelwatch-repair-0", leases(&worker.node.namespace));
+        let taken = cluster.get(&path);
+        let set_age = |seconds: i64| {
+            let now = jiff::Timestamp::now();
+            let then = now - jiff::SignedDuration::from_secs(seconds);
+            cluster.patch(&path, json!({"spec": {"renewTime": format!("{then:.6}")}}));
+            now
+        };
+        let await_renewal = |since: jiff::Timestamp| {
+            eventually_some("the renewal", || {
+                let slot = cluster.get(&path);
+                let at: jiff::Timestamp = slot["spec"]["renewTime"].as_str()?.parse().unwrap();
+                (since <= at && at <= jiff::Timestamp::now()).then_some(at)
+            })
+        };
+
+        let since = set_age(5 * 60 - 2);
+        let renewed = await_renewal(since);
+        assert!(renewed.duration_since(since).as_secs() >= 1, "it was not due at {renewed}");
+
+        await_renewal(set_age(-30 * 60));
+
+        // A slot that has expired is still its node's until another frees it.
+        worker.agent.kill();
+        let since = set_age(2 * 60 * 60);
+        worker.agent.respawn();
+        await_renewal(since);
+
+        let slots = repair_slots(&worker.node.namespace);
+        assert_eq!(slots.len(), 1);
+        assert_eq!(slots[0]["metadata"]["uid"], taken["metadata"]["uid"]);
+        for field in ["holderIdentity", "acquireTime", "leaseDurationSeconds"] {
+            assert_eq!(slots[0]["spec"][field], taken["spec"][field], "{field}");
+        }
+        assert_eq!(worker.host.acts().len(), 1);
+    });
+}
+
 #[test]
 fn three_failed_repairs_stop_the_fourth_until_a_person_says_so() {
     let cluster = Cluster::shared();

@@ -1,12 +1,13 @@
 //! The rules between amdgpu, KFD and ROCm.
 
 use super::{
-    details, kfd,
+    details, kfd, operator,
     tables::{self, Driver},
 };
 use crate::{
     model::{
-        Blame, Code, Component, Delay, Device, Finding, Proof, Raised, Severity, Stack, Version,
+        Blame, Code, Component, Delay, Device, Finding, Proof, Raised, Remedy, Severity, Stack,
+        Version,
         codes::{DRIVER_LIBRARY_MISMATCH, DRIVER_NOT_LOADED, RUNTIME_UNSUPPORTED},
         start::Failed,
     },
@@ -98,7 +99,19 @@ fn required(stack: &Stack, context: &Context) -> Option<Finding> {
         rocm.release()
     );
     let finding = finding.evidence([format!("require.rocm is {rocm}")]).fix(fix);
-    Some(advise_on_reboot(finding, stack, context))
+    let finding = advise_on_reboot(finding, stack, context);
+    let is_curable = would_reload_fit(stack, context, rocm);
+    Some(if is_curable { finding.remedy(Remedy::Reload) } else { finding })
+}
+
+/// Whether the running kernel has a module on disk that is known to support `rocm`. Where an
+/// operator brings the driver, that module is not the one that would be loaded.
+fn would_reload_fit(stack: &Stack, context: &Context, rocm: &Version) -> bool {
+    let kernel = context.snapshot.system.kernel.as_ref();
+    let outlook = stack.installed.next_boot.iter().find(|it| Some(&it.kernel) == kernel);
+    let on_disk = outlook.and_then(|it| Driver::from_module(it.module.value()?.version.as_ref()?));
+    operator::driver_pod(context).is_none()
+        && on_disk.is_some_and(|driver| driver.fits(rocm) == Some(true))
 }
 
 fn installed(stack: &Stack) -> Option<Finding> {

@@ -141,3 +141,53 @@ fn gaudis_main_module_goes_first_and_its_ports_come_up_again() {
         assert_eq!(host.acts(), expected);
     });
 }
+
+#[test]
+fn amdgpu_is_reloaded_with_its_base_modules_once_the_one_on_disk_supports_the_required_rocm() {
+    as_root(|| {
+        let (host, old) = (idle(Host::mi300x(2)), "6.3.6");
+        host.load_amdgpu(Some(old)).install_kernel(Host::KERNEL);
+        host.start_services(&["gpuagent", "amd-metrics-exporter"]);
+        for (module, holders) in
+            [("amdttm", &["amdgpu"][..]), ("amdkcl", &["amdgpu", "amdttm"][..])]
+        {
+            host.write(&format!("sys/module/{module}/initstate"), "live\n");
+            host.write(&format!("sys/module/{module}/refcnt"), format!("{}\n", holders.len()));
+            for holder in holders {
+                host.symlink(
+                    &format!("sys/module/{module}/holders/{holder}"),
+                    &format!("../../{holder}"),
+                );
+            }
+        }
+        let put_on_disk = |version: &str| {
+            let modinfo = format!("version={version}");
+            host.install_module_file(Host::KERNEL, "updates/dkms/amdgpu.ko", &[&modinfo]);
+            host.write(".sim/on-disk", format!("{version}\n"));
+        };
+        let launch = allowing(&host, "reload").config("require: {rocm: 6.4}");
+        let remedy = || launch.doctor().finding("RuntimeUnsupported")["remedy"].clone();
+
+        put_on_disk(old);
+        assert!(remedy().is_null());
+        launch.run(&["repair"]);
+        assert_eq!(host.acts(), [""; 0], "the same module would come back");
+
+        put_on_disk("6.12.12");
+        assert_eq!(remedy(), "reload");
+        assert_mentions(said(&launch, &["repair"]), &[": cured."]);
+        // The real modprobe brings back the base modules that the new amdgpu needs.
+        let expected = [
+            "systemctl stop amd-metrics-exporter",
+            "systemctl stop gpuagent",
+            "rmmod amdgpu",
+            "rmmod amdttm",
+            "rmmod amdkcl",
+            "modprobe amdgpu",
+            "systemctl start gpuagent",
+            "systemctl start amd-metrics-exporter",
+        ];
+        assert_eq!(host.acts(), expected);
+        launch.doctor().assert("healthy", &[]);
+    });
+}

@@ -1,5 +1,7 @@
 //! `action: device`, with the real scheduler's DRA. The ResourceSlices are made by hand.
 
+mod repair;
+
 use std::sync::LazyLock;
 
 use testbed::{Pod, assert_mentions};

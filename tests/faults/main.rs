@@ -26,6 +26,7 @@ mod proof;
 mod readings;
 mod records;
 mod repair;
+mod required_links;
 mod resets;
 mod self_test;
 mod severity;

@@ -4,13 +4,15 @@
 use super::{DeviceRule, sustained};
 use crate::{
     model::{
-        Condition, Delay, Device, DeviceError, DeviceState, Finding, Link, Proof, Raised, Reading,
-        ReadingName, Remedy, Snapshot, codes::EXTERNAL_LINK_DOWN,
+        Code, Condition, Delay, Device, DeviceError, DeviceState, Finding, Link, Proof, Raised,
+        Reading, ReadingName, Remedy, Severity, Snapshot, codes::EXTERNAL_LINK_DOWN,
     },
     vendors::{self, Context},
 };
 
 pub const RULES: &[DeviceRule] = &[links_down, too_few, keeps_retraining];
+
+const LINK_DOWN: Code = "LinkDown";
 
 /// Cards that are joined by bridges may well differ. From this many on, they sit on one baseboard.
 const CARDS_ON_A_BASEBOARD: usize = 8;
@@ -36,7 +38,7 @@ fn links_down(device: &Device, context: &Context) -> Option<Raised> {
     if lack.is_external {
         return Some(network_fault(device, lack).delay(delay).until(Proof::LinksUp));
     }
-    let finding = Finding::critical("LinkDown", format!("{} has lost a link to its peers.", device.address()))
+    let finding = Finding::critical(LINK_DOWN, format!("{} has lost a link to its peers.", device.address()))
         .evidence([lack.evidence])
         .causes(lack.causes)
         .fix("Drain the node, then reset the device or reboot. If the link stays down, have the card reseated or replaced. \
@@ -45,7 +47,8 @@ fn links_down(device: &Device, context: &Context) -> Option<Raised> {
     Some(finding.remedy(Remedy::Reset).until(Proof::LinksUp))
 }
 
-/// For what no comparison shows, as when every card of a new node lacks the same links.
+/// For what no comparison shows, as when every card of a new node lacks the same links. It also
+/// upholds the requirement where `severity` keeps a lost link from taking the node out.
 fn too_few(device: &Device, context: &Context) -> Option<Raised> {
     let (snapshot, required) = (context.snapshot, context.require.links?);
     let up = count_links_up(device, snapshot).filter(|up| *up < required)?;
@@ -57,15 +60,22 @@ fn too_few(device: &Device, context: &Context) -> Option<Raised> {
         may_be_training: false,
         is_external: false,
     };
+    let lost = lack_of(device, snapshot);
+    let takes_node_out = |lost: &Lack| {
+        let code = if lost.is_external { EXTERNAL_LINK_DOWN } else { LINK_DOWN };
+        context.config.severity_of(code, Severity::Critical) == Some(Severity::Critical)
+    };
     if may_links_be_off(device, snapshot)
         || device.readings.partitions.failure().is_some()
-        || lack_of(device, snapshot).is_some()
+        || lost.as_ref().is_some_and(takes_node_out)
         || is_bystander(device, &lack, snapshot)
     {
         return None;
     }
     let grace = context.config.driver_grace.as_secs_f64();
+    let may_be_training = lost.is_some_and(|it| it.may_be_training);
     let delay = match snapshot.system.uptime_seconds {
+        _ if may_be_training => Delay::DriverGrace,
         Some(uptime) if uptime >= grace => Delay::UnknownFor(context.config.faults.sustain),
         _ => Delay::DriverGrace,
     };

@@ -24,6 +24,7 @@ mod policy;
 mod ports;
 mod proof;
 mod readings;
+mod recent;
 mod records;
 mod repair;
 mod required_links;

@@ -21,6 +21,8 @@ const MAX_COUNTERS: usize = 256;
 const ECHO_WITHIN: Duration = Duration::from_secs(10);
 /// One crash logs many records: those this close together are one occurrence to an override.
 const BURST: Duration = Duration::from_secs(1);
+/// A job's fault is listed among the recent events no more often than this.
+pub(super) const BETWEEN_ENTRIES: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Counts(Vec<Counter>);
@@ -109,7 +111,7 @@ impl Counter {
 
     /// True at most once in ten minutes, so that a storm does not fill the list of recent events.
     pub fn is_due_for_an_entry(&mut self, at: Timestamp) -> bool {
-        let is_due = self.last_event_at.is_none_or(|then| age(then, at) >= Duration::from_mins(10));
+        let is_due = self.last_event_at.is_none_or(|then| age(then, at) >= BETWEEN_ENTRIES);
         if is_due {
             self.last_event_at = Some(at);
         }

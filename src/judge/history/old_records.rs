@@ -9,7 +9,7 @@ use crate::{
         history::{Fault, FaultStatus, FaultSubject},
         kernel_log::Change,
     },
-    vendors::faults::{is_about_a_switch, policy},
+    vendors::faults::{describe, is_about_a_switch, policy},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +60,12 @@ impl FaultHistory {
                 && !fault.action.is_fatal()
                 && is_start_up_code(&fault.subject)
         };
+        // Its entry goes with it, or each further try would be listed as a new fault.
+        let is_own_try = |it: &&Fault| is_caused_by_us(it) && policy(&it.subject).ends_with_module;
+        for fault in self.faults.iter().filter(is_own_try) {
+            let text = format!("{}.", describe(&fault.subject));
+            self.minor_entries.retain(|entry| entry.at != fault.at || entry.text != text);
+        }
         self.drop_faults(|fault| not_ours.contains(&fault.subject) || is_caused_by_us(fault));
     }
 

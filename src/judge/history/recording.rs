@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::FaultHistory;
+use super::{FaultHistory, counts::BETWEEN_ENTRIES};
 use crate::{
     model::{
         Card, DriverEvent, Moment,
@@ -169,7 +169,15 @@ impl FaultHistory {
             && is_separate_occurrence
             && counter.is_due_for_an_entry(occurrence.at)
         {
-            self.add_minor_entry(occurrence.at, format!("{}.", describe(&subject)));
+            // The counter's time is not stored, so a single look or a new agent must go by the list.
+            let text = format!("{}.", describe(&subject));
+            let is_listed = self.minor_entries.iter().any(|entry| {
+                entry.text == text
+                    && occurrence.at.duration_since(entry.at).unsigned_abs() < BETWEEN_ENTRIES
+            });
+            if !is_listed {
+                self.add_minor_entry(occurrence.at, text);
+            }
         }
         if is_separate_occurrence && policy(&subject).category == Category::Contained {
             self.note_containment(&subject, occurrence.now);

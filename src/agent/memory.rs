@@ -31,6 +31,9 @@ use crate::{
 /// After this the agent goes on without its stored state, and takes it in whenever it comes.
 const WAIT_FOR_STATE: Duration = Duration::from_secs(5);
 const WAIT_FOR_LOG: Duration = Duration::from_secs(10);
+/// A lost fault could put a broken node back, so an exit waits longer for it than for other files.
+/// All the waits together stay under the 10 s after which the unit and the chart kill the agent.
+const EXTRA_WAIT_FOR_FAULTS: Duration = Duration::from_secs(4);
 const LOOK_FOR_REQUESTS_EVERY: Duration = Duration::from_millis(500);
 /// Mere counts reach the disk no more often than this.
 const SAVE_COUNTS_EVERY: Duration = Duration::from_mins(1);
@@ -177,9 +180,12 @@ impl Memory {
     pub fn close(&self) {
         let mut contents = self.lock();
         contents.save(Change::SaveLater);
-        let writers = (contents.history_file.take(), contents.timers_file.take());
+        let (history, timers) = (contents.history_file.take(), contents.timers_file.take());
         drop(contents);
-        drop(writers);
+        if let Some(history) = history {
+            history.close(EXTRA_WAIT_FOR_FAULTS);
+        }
+        drop(timers);
     }
 }
 

@@ -18,7 +18,7 @@ use super::{Format, encode, replace, sibling};
 const UNUSED: &[u8] = b"{}";
 const SMALLEST_SPARE: usize = 16 << 10;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-/// How long an exit waits for the last write.
+/// How long dropping a writer waits for its last write.
 const FLUSH_WAIT: Duration = Duration::from_secs(1);
 
 /// Writes one file on a thread of its own, so that a slow, full or read-only disk stops nothing.
@@ -58,6 +58,12 @@ impl Writer {
     /// Why the last write failed.
     pub fn error(&self) -> Option<String> {
         lock(&self.shared).error.clone()
+    }
+
+    /// Like dropping it, but gives the last write `extra` time.
+    pub fn close(mut self, extra: Duration) {
+        self.bell = None;
+        let _ = self.finished.recv_timeout(extra);
     }
 }
 

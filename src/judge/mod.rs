@@ -253,7 +253,9 @@ impl Judge {
             assessment.findings.iter().filter_map(delay_of).chain(planned).unzip();
         self.timers.start(&keys, now);
         if snapshot.is_settled() {
-            self.timers.stop_all_but(&keys);
+            // Until the Node has been read, we cannot tell whether a planned change has ended.
+            let is_unknown = |key: &str| !self.has_read_node && planned_change::is_timer_key(key);
+            self.timers.stop_unless(|key| keys.contains(key) || is_unknown(key));
         }
         let end = |(key, delay): (&String, Duration)| {
             (now.since_boot + delay).saturating_sub(self.timers.age(key, now))

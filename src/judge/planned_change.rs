@@ -5,14 +5,20 @@ use std::time::Duration;
 use super::timers::Timers;
 use crate::model::{Moment, PlannedStep};
 
+const KEY_PREFIX: &str = "planned change/";
+
 /// Each sign has a timer of its own. So a step that waits for jobs for hours does not use up the
 /// time of the step that unloads the driver.
 pub fn timer_keys(steps: &[PlannedStep]) -> impl Iterator<Item = String> {
     steps.iter().flat_map(|step| step.failure.iter().chain([&step.signal])).map(|it| key(it))
 }
 
+pub fn is_timer_key(key: &str) -> bool {
+    key.starts_with(KEY_PREFIX)
+}
+
 fn key(signal: &str) -> String {
-    format!("planned change/{signal}")
+    format!("{KEY_PREFIX}{signal}")
 }
 
 /// The first step that has neither failed nor lasted for `limit`.

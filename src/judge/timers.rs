@@ -46,9 +46,9 @@ impl Timers {
         }
     }
 
-    pub fn stop_all_but(&mut self, keys: &[String]) {
+    pub fn stop_unless(&mut self, runs_on: impl Fn(&String) -> bool) {
         let before = self.first_seen.len();
-        self.first_seen.retain(|key, _| keys.contains(key));
+        self.first_seen.retain(|key, _| runs_on(key));
         self.is_unsaved |= self.first_seen.len() != before;
     }
 

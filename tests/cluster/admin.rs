@@ -65,6 +65,8 @@ fn an_uncordon_clears_a_latch_each_time() {
         worker.await_condition("False");
         worker.node.set_cordon(false);
         worker.await_condition("True");
+        // The fault's end is stored in the background, and a kill could come before that.
+        worker.agent.terminate();
         worker.agent.restart();
         worker.assert_stays_cordoned(false);
         assert_eq!(worker.node.annotation(CORDONED), None);
@@ -176,6 +178,29 @@ fn an_upgrade_that_fails_or_drags_on_is_no_excuse() {
         worker.label(UPGRADE, Some(last_state));
         worker.await_cordon();
     }
+}
+
+#[test]
+fn a_restart_with_no_api_server_does_not_begin_an_upgrades_time_again() {
+    let (mut worker, proxy) = Worker::behind_proxy(|_| {});
+    let clocks = worker.host.state_dir().join("clocks.json");
+    let timer = || {
+        let stored: Value = std::fs::read_to_string(&clocks).ok()?.parse().unwrap();
+        let mut timers = stored["first_seen"].as_object().unwrap().iter();
+        timers.find(|(key, _)| key.contains("drain-required")).map(|(_, since)| since.clone())
+    };
+    worker.label(UPGRADE, Some("drain-required"));
+    let since = testbed::eventually_some("the step's timer", timer);
+
+    proxy.disturb(&["/nodes"], testbed::Trouble::NoAnswer);
+    worker.agent.restart();
+    worker.agent.await_verdict("healthy");
+    stays(A_WHILE, "the timer", || timer().as_ref() == Some(&since));
+
+    // Once the Node shows that the step is over, the timer goes.
+    worker.label(UPGRADE, None);
+    proxy.restore();
+    eventually("the timer's end", || timer().is_none());
 }
 
 #[test]

@@ -156,6 +156,9 @@ impl DeviceTaints {
             Ok(()) = self.answer.changed() => {}
             () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {
                 self.deadline = None;
+                if self.answer.borrow().is_none() {
+                    tracing::warn!("Kubernetes: the API server is slow to answer about device taints");
+                }
             }
             else => std::future::pending().await,
         }

@@ -7,9 +7,9 @@ use crate::{
     judge::{
         repair::Order,
         simulation::{
+            Run,
             checks::Outcome,
             machine::{CARDS, Kind},
-            setting,
         },
     },
     model::{Demand, repair::*},
@@ -102,15 +102,13 @@ impl Life<'_> {
     }
 }
 
-#[test]
-fn a_repair_keeps_its_promises() {
-    let (first, mut totals) = (setting("SIMULATION_SEED", 1), Totals::new());
-    let lives = setting("SIMULATED_FAULTS", 2_000).div_ceil(25);
+pub fn run(run: Run) {
+    let (first, lives, mut totals) = (run.first_seed, run.lives(), Totals::new());
     for seed in first..first + lives {
         let mut life = Life::new(seed, None, &mut totals);
         if let Err(broken_promise) = life.run() {
             let story = life.story[life.story.len().saturating_sub(40)..].join("\n");
-            panic!("{broken_promise}\nSIMULATION_SEED={seed} repeats it:\n{story}");
+            panic!("{broken_promise}\n`scripts/simulate 1 {seed}` repeats it:\n{story}");
         }
     }
     println!("{totals:?}");

@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 
+pub use self::checks::run;
 use super::{
     agent::{Agent, Disk, Node},
     checks::Outcome,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testbed::{Agent, DRIVER, Host, NEW_DRIVER, eventually, inside, inside_with, stays};
+use testbed::{Agent, DRIVER, Fault, Host, NEW_DRIVER, eventually, inside, inside_with, stays};
 
 use crate::slurm::{
     Job, MISMATCH, admin_drains, admin_undrains, await_our_drain, await_service, drain, run,
@@ -24,6 +24,33 @@ fn await_state(agent: &Agent, state: &str) {
 #[track_caller]
 fn await_page(agent: &Agent, words: &str) {
     eventually(words, || agent.get("/").body.contains(words));
+}
+
+#[test]
+fn a_hook_tells_a_slow_agent_of_a_fault_and_leaves_the_drain_to_it() {
+    inside("with-slurm.sh", |_| {
+        let host = Host::h100(1);
+        let agent = start(&host, ON);
+        let settings = format!("{ON}\nlisten: {}\nrecover_after: 0s", agent.address);
+        let conf = std::env::var("SLURM_CONF").unwrap();
+        let launch = host.accelwatch().env("SLURM_CONF", conf).config(&settings);
+        let health_check = || launch.run(&["check", "--for", "slurm"]).code;
+        let signal = |name| run("sh", &["-c", &format!("kill {name} {}", agent.pid())]);
+
+        signal("-STOP");
+        host.cuda().fault_in("cuInit", Fault::Fail(999));
+        assert_eq!(health_check(), 1);
+        host.cuda().heal();
+        assert_eq!(health_check(), 0);
+        assert!(drain().is_some_and(|reason| reason.contains("RuntimeInitFailed")));
+
+        host.cuda().fault_in("cuInit", Fault::Fail(999));
+        signal("-CONT");
+        agent.await_finding("RuntimeInitFailed");
+        await_state(&agent, "drained");
+        host.cuda().heal();
+        await_service();
+    });
 }
 
 #[test]

@@ -39,8 +39,9 @@ struct Health {
     verdict: Verdict,
     devices: Vec<serde::de::IgnoredAny>,
     findings: Vec<Found>,
+    /// One runs on this node, even if it was too slow to answer.
     #[serde(skip)]
-    is_from_agent: bool,
+    has_agent: bool,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +86,7 @@ async fn health(config: &Arc<Config>, consumer: Consumer) -> anyhow::Result<Heal
         Ok(of_agent) => {
             let health =
                 if is_for_slurm { slurm::confirm(of_agent, config).await } else { of_agent };
-            return Ok(Health { is_from_agent: true, ..health });
+            return Ok(Health { has_agent: true, ..health });
         }
         Err(error) => tracing::debug!(
             error = format!("{error:#}"),
@@ -93,12 +94,17 @@ async fn health(config: &Arc<Config>, consumer: Consumer) -> anyhow::Result<Heal
         ),
     }
     let config = &if is_for_slurm { slurm::with_time_to_drain(config) } else { config.clone() };
-    // The stored state belongs to an agent that is merely slow to answer.
-    let snapshot = match is_for_slurm && !agent::is_served_by_agents_user(config) {
+    // An agent that is merely slow to answer still owns the stored state and the drain.
+    let has_agent = is_for_slurm && agent::is_served_by_agents_user(config);
+    let snapshot = match is_for_slurm && !has_agent {
         true => crate::agent::look_and_remember(config).await?,
         false => crate::agent::look_once(config).await?,
     };
-    Health::of(&snapshot, config)
+    let health = Health::of(&snapshot, config)?;
+    if has_agent && health.verdict == Verdict::Unhealthy {
+        slurm::tell_agent(config);
+    }
+    Ok(Health { has_agent, ..health })
 }
 
 impl Health {

@@ -48,11 +48,15 @@ pub async fn confirm(of_agent: Health, config: &Arc<Config>) -> Health {
         // The driver may be hanging, which the agent has the time to find out.
         Err(_) => of_agent,
     };
-    // An agent that went on calling the node fit would lift our drain.
+    tell_agent(config);
+    answer
+}
+
+/// Makes the agent look again. If it went on calling the node fit, it would lift our drain.
+pub fn tell_agent(config: &Config) {
     if let Err(error) = request_fresh_look(config) {
         tracing::warn!(%error, "cannot ask the agent to look at the node again");
     }
-    answer
 }
 
 /// For a hook without an agent. If slurmd killed it over a site's command that hangs, no fault would
@@ -77,7 +81,7 @@ pub async fn hook(health: &Health, config: &Config) -> (u8, String) {
     let name = config.slurm.node_name.clone().or_else(from_slurmd);
     let slurm = name.map(|name| Slurm::new(&name, &config.slurm));
     let is_job_hook = runs_as("prolog") || runs_as("epilog");
-    let agent_reconciles = health.is_from_agent && config.slurm.node_name.is_some();
+    let agent_reconciles = health.has_agent && config.slurm.node_name.is_some();
     let cause = health.reason_to_be_out();
     let is_fit = health.verdict.is_fit() && !health.is_paused() && cause.is_none();
 

@@ -54,6 +54,26 @@ fn a_hook_tells_a_slow_agent_of_a_fault_and_leaves_the_drain_to_it() {
 }
 
 #[test]
+fn a_demo_on_the_agents_port_does_not_keep_a_hook_from_lifting_its_drain() {
+    inside("with-slurm.sh", |_| {
+        let (host, address) = (Host::h100(1), testbed::free_address());
+        let conf = std::env::var("SLURM_CONF").unwrap();
+        let settings = format!("{ON}\nlisten: {address}\nrecover_after: 0s");
+        let launch = host.accelwatch().env("SLURM_CONF", conf).config(&settings);
+        let _demo = testbed::Daemon::spawn(launch.command(&["demo"]));
+        eventually("the demo", || testbed::get(&format!("http://{address}/livez")).is_ok());
+
+        host.install_libraries(NEW_DRIVER);
+        assert_eq!(launch.run(&["check", "--for", "slurm"]).code, 1);
+        await_our_drain();
+        host.install_libraries(DRIVER);
+        eventually("a health check to lift the drain", || {
+            launch.run(&["check", "--for", "slurm"]).code == 0 && drain().is_none()
+        });
+    });
+}
+
+#[test]
 fn a_mismatch_drains_the_node_and_holds_a_job_until_the_repair() {
     inside("with-slurm.sh", |_| {
         let host = Host::h100(1);

@@ -39,7 +39,7 @@ struct Health {
     verdict: Verdict,
     devices: Vec<serde::de::IgnoredAny>,
     findings: Vec<Found>,
-    /// One runs on this node, even if it was too slow to answer.
+    /// An agent runs on this node, even if it was too slow to answer.
     #[serde(skip)]
     has_agent: bool,
 }
@@ -82,25 +82,28 @@ pub async fn run(args: Args, config: anyhow::Result<Arc<Config>>) -> ExitCode {
 
 async fn health(config: &Arc<Config>, consumer: Consumer) -> anyhow::Result<Health> {
     let is_for_slurm = consumer == Consumer::Slurm;
-    match agent::ask(config, is_for_slurm).await {
+    let error = match agent::ask(config, is_for_slurm).await {
         Ok(of_agent) => {
             let health =
                 if is_for_slurm { slurm::confirm(of_agent, config).await } else { of_agent };
             return Ok(Health { has_agent: true, ..health });
         }
-        Err(error) => tracing::debug!(
-            error = format!("{error:#}"),
-            "no agent answers, so the check looks at the node itself"
-        ),
-    }
+        Err(error) => error,
+    };
+    tracing::debug!(
+        error = format!("{error:#}"),
+        "no agent answers, so the check looks at the node itself"
+    );
     let config = &if is_for_slurm { slurm::with_time_to_drain(config) } else { config.clone() };
-    // An agent that is merely slow to answer still owns the stored state and the drain.
-    let has_agent = is_for_slurm && agent::is_served_by_agents_user(config);
-    let snapshot = match is_for_slurm && !has_agent {
+    // The stored state belongs to an agent that is merely slow to answer.
+    let may_have_agent = is_for_slurm && agent::is_served_by_agents_user(config);
+    let snapshot = match is_for_slurm && !may_have_agent {
         true => crate::agent::look_and_remember(config).await?,
         false => crate::agent::look_once(config).await?,
     };
     let health = Health::of(&snapshot, config)?;
+    // A demo, or another program that has answered on the port, would never lift our drain.
+    let has_agent = may_have_agent && error.is::<tokio::time::error::Elapsed>();
     if has_agent && health.verdict == Verdict::Unhealthy {
         slurm::tell_agent(config);
     }

@@ -59,8 +59,8 @@ pub fn tell_agent(config: &Config) {
     }
 }
 
-/// For a hook without an agent. If slurmd killed it over a site's command that hangs, no fault would
-/// ever drain the node.
+/// For a hook that no agent has answered. If slurmd killed it over a site's command that hangs, no
+/// fault would ever drain the node.
 pub fn with_time_to_drain(config: &Config) -> Arc<Config> {
     let mut config = config.clone();
     for check in &mut config.checks {

@@ -32,6 +32,17 @@ fn external_ports_that_go_down_are_the_networks_fault_however_often() {
     agent.await_verdict("unhealthy").assert("unhealthy", &["LinkDown"]);
 }
 
+#[test]
+fn a_lost_external_port_is_not_blamed_on_the_card_through_require_links() {
+    let host = Host::gaudi2(2, "1.21.0");
+    let agent = host.agent(&format!(
+        "{QUICK}\nseverity: {{ExternalLinkDown: warning}}\nrequire: {{links: 24}}"
+    ));
+    agent.await_verdict("healthy");
+    host.gaudi(1).set("link.8", 0);
+    agent.await_verdict("degraded").assert("degraded", &["ExternalLinkDown"]);
+}
+
 fn without_rdma(release: &str) -> Host {
     let host = Host::gaudi2(8, release);
     host.remove("sys/class/infiniband").remove("sys/module/habanalabs_ib");

@@ -61,13 +61,14 @@ fn too_few(device: &Device, context: &Context) -> Option<Raised> {
         is_external: false,
     };
     let lost = lack_of(device, snapshot);
-    let takes_node_out = |lost: &Lack| {
-        let code = if lost.is_external { EXTERNAL_LINK_DOWN } else { LINK_DOWN };
-        context.config.severity_of(code, Severity::Critical) == Some(Severity::Critical)
+    // This finding counts against the card, so a fault of the network is left to its own code.
+    let is_left_to_other_code = |lost: &Lack| {
+        lost.is_external
+            || context.config.severity_of(LINK_DOWN, Severity::Critical) == Some(Severity::Critical)
     };
     if may_links_be_off(device, snapshot)
         || device.readings.partitions.failure().is_some()
-        || lost.as_ref().is_some_and(takes_node_out)
+        || lost.as_ref().is_some_and(is_left_to_other_code)
         || is_bystander(device, &lack, snapshot)
     {
         return None;

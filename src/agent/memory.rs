@@ -31,7 +31,7 @@ use crate::{
 /// After this the agent goes on without its stored state, and takes it in whenever it comes.
 const WAIT_FOR_STATE: Duration = Duration::from_secs(5);
 const WAIT_FOR_LOG: Duration = Duration::from_secs(10);
-/// A lost fault could put a broken node back, so an exit waits longer for it than for other files.
+/// An exit waits longer for the file of faults, because a forgotten fault could put a broken node back.
 /// All the waits together stay under the 10 s after which the unit and the chart kill the agent.
 const EXTRA_WAIT_FOR_FAULTS: Duration = Duration::from_secs(4);
 const LOOK_FOR_REQUESTS_EVERY: Duration = Duration::from_millis(500);
@@ -176,7 +176,7 @@ impl Memory {
         true
     }
 
-    /// Stores what is left, and waits a moment for the disk.
+    /// Stores what is left, and waits a few seconds at most for the disk.
     pub fn close(&self) {
         let mut contents = self.lock();
         contents.save(Change::SaveLater);

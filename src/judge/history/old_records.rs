@@ -60,7 +60,7 @@ impl FaultHistory {
                 && !fault.action.is_fatal()
                 && is_start_up_code(&fault.subject)
         };
-        // Its entry goes with it, or each further try would be listed as a new fault.
+        // Such a fault also leaves the recent events, or each further try would be listed there.
         let is_own_try = |it: &&Fault| is_caused_by_us(it) && policy(&it.subject).ends_with_module;
         for fault in self.faults.iter().filter(is_own_try) {
             let text = format!("{}.", describe(&fault.subject));

@@ -94,14 +94,19 @@ fn not_in_kfd(stack: &Stack, context: &Context) -> Option<Finding> {
 fn required(stack: &Stack, context: &Context) -> Option<Finding> {
     let rocm = context.require.runtime(&FACTS)?;
     let finding = outside_range(stack, Severity::Critical, "required", rocm)?;
-    let fix = format!(
-        "Install an amdgpu-dkms that supports ROCm {} and reboot, or change require.rocm.",
-        rocm.release()
-    );
-    let finding = finding.evidence([format!("require.rocm is {rocm}")]).fix(fix);
-    let finding = advise_on_reboot(finding, stack, context);
-    let is_curable = would_reload_fit(stack, context, rocm);
-    Some(if is_curable { finding.remedy(Remedy::Reload) } else { finding })
+    let (finding, release) =
+        (finding.evidence([format!("require.rocm is {rocm}")]), rocm.release());
+    let finding = if would_reload_fit(stack, context, rocm) {
+        finding.remedy(Remedy::Reload).fix(format!(
+            "The running kernel's module on disk supports ROCm {release}. To load it, run \
+             `modprobe -r amdgpu && modprobe amdgpu` while no job runs."
+        ))
+    } else {
+        finding.fix(format!(
+            "Install an amdgpu-dkms that supports ROCm {release} and reboot, or change require.rocm."
+        ))
+    };
+    Some(advise_on_reboot(finding, stack, context))
 }
 
 /// Whether the running kernel has a module on disk that is known to support `rocm`. Where an

@@ -175,6 +175,7 @@ fn amdgpu_is_reloaded_with_its_base_modules_once_the_one_on_disk_supports_the_re
 
         put_on_disk("6.12.12");
         assert_eq!(remedy(), "reload");
+        launch.doctor().says(&["modprobe -r amdgpu"]);
         assert_mentions(said(&launch, &["repair"]), &[": cured."]);
         // The real modprobe brings back the base modules that the new amdgpu needs.
         let expected = [

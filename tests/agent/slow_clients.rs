@@ -87,7 +87,9 @@ fn those_that_ask_much_and_never_read_hold_little_memory_and_are_closed() {
     eventually("the agent to close them all", || {
         assert_eq!(agent.get("/livez").status, 200);
         let queued = queued_bytes(&agent).into_iter().max().unwrap_or(0);
-        assert!(queued < 128 << 10, "{queued} bytes wait in one socket");
+        // Beside the agent's limits, this has room for one large packet, and for what is sent but not
+        // yet acknowledged, which can fill the client's 128 KiB. With no limits it is megabytes.
+        assert!(queued < 256 << 10, "{queued} bytes wait in one socket");
         most = most.max(queued);
         // Less than this is a probe of our own that has just ended.
         most > 16 << 10 && queued < 1 << 10

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use testbed::{Daemon, Fault, Host, NEW_DRIVER, binary, command, eventually, free_address, get};
-use testbed::{compile, is_running, maps, succeed};
+use testbed::{is_running, maps, succeed};
 
 use crate::{A_WHILE, NVML, signal, stuck};
 
@@ -103,7 +103,6 @@ fn it_goes_on_when_its_binary_is_removed_and_its_log_cannot_be_written() {
 #[test]
 fn a_port_that_a_killed_agent_holds_for_a_moment_is_waited_for() {
     let host = Host::empty();
-    host.write("preload.so", compile("tests/support/sim/taken_port.c", "preload.so", &[]));
-    let agent = host.accelwatch().env("LD_PRELOAD", host.path("preload.so")).start();
+    let agent = host.accelwatch().preload("tests/support/sim/taken_port.c", &[]).start();
     assert!(agent.log().contains("the port is taken"), "{}", agent.log());
 }

@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use testbed::{H100, Host, LIBRARY_DIR, Launch, compile, fetched};
+use testbed::{H100, Host, LIBRARY_DIR, Launch, fetched};
 
 use crate::{assert_mentions, metrics::promtool_accepts};
 
@@ -27,8 +27,7 @@ fn host_with(release: &str) -> Host {
 /// The library asks the machine's kernel, not the host root: a preloaded stand-in answers.
 fn against<'a>(host: &'a Host, module: &str) -> Launch<'a> {
     let flag = format!("-DMODULE={module}");
-    host.write("preload.so", compile("tests/support/sim/kernel.c", "preload.so", &[&flag]));
-    host.accelwatch().unprivileged().env("LD_PRELOAD", host.path("preload.so"))
+    host.accelwatch().unprivileged().preload("tests/support/sim/kernel.c", &[&flag])
 }
 
 #[test]

@@ -26,8 +26,7 @@ fn a_disk_that_takes_no_writes_stops_nothing_and_is_tried_again() {
 #[test]
 fn an_exit_waits_for_a_slow_disk_to_take_a_new_latch() {
     let host = Host::h100(1);
-    host.write("preload.so", testbed::compile("tests/support/sim/slow_disk.c", "preload.so", &[]));
-    let mut agent = host.accelwatch().env("LD_PRELOAD", host.path("preload.so")).start();
+    let mut agent = host.accelwatch().preload("tests/support/sim/slow_disk.c", &[]).start();
     await_stored(&host, "version");
 
     host.gpu(0).log_xid(79, OFF_THE_BUS);

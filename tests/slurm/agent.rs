@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use testbed::{Agent, DRIVER, Fault, Host, NEW_DRIVER, eventually, inside, inside_with, stays};
+use testbed::{
+    Agent, DRIVER, Fault, Host, Launch, NEW_DRIVER, eventually, inside, inside_with, stays,
+};
 
 use crate::slurm::{
     Job, MISMATCH, admin_drains, admin_undrains, await_our_drain, await_service, drain, run,
+    with_slurm,
 };
 
 const ON: &str = "slurm: {node_name: bed}";
@@ -13,7 +16,12 @@ const ON: &str = "slurm: {node_name: bed}";
 const A_WHILE: Duration = Duration::from_secs(3);
 
 fn start(host: &Host, yaml: &str) -> Agent {
-    host.accelwatch().env("SLURM_CONF", std::env::var("SLURM_CONF").unwrap()).config(yaml).start()
+    with_slurm(host).config(yaml).start()
+}
+
+/// A hook that asks at this agent's address.
+fn hook_beside<'a>(agent: &Agent, host: &'a Host) -> Launch<'a> {
+    with_slurm(host).config(&format!("{ON}\nlisten: {}\nrecover_after: 0s", agent.address))
 }
 
 #[track_caller]
@@ -31,9 +39,7 @@ fn a_hook_tells_a_slow_agent_of_a_fault_and_leaves_the_drain_to_it() {
     inside("with-slurm.sh", |_| {
         let host = Host::h100(1);
         let agent = start(&host, ON);
-        let settings = format!("{ON}\nlisten: {}\nrecover_after: 0s", agent.address);
-        let conf = std::env::var("SLURM_CONF").unwrap();
-        let launch = host.accelwatch().env("SLURM_CONF", conf).config(&settings);
+        let launch = hook_beside(&agent, &host);
         let health_check = || launch.run(&["check", "--for", "slurm"]).code;
         let signal = |name| run("sh", &["-c", &format!("kill {name} {}", agent.pid())]);
 
@@ -56,12 +62,10 @@ fn a_hook_tells_a_slow_agent_of_a_fault_and_leaves_the_drain_to_it() {
 #[test]
 fn a_demo_on_the_agents_port_does_not_keep_a_hook_from_lifting_its_drain() {
     inside("with-slurm.sh", |_| {
-        let (host, address) = (Host::h100(1), testbed::free_address());
-        let conf = std::env::var("SLURM_CONF").unwrap();
-        let settings = format!("{ON}\nlisten: {address}\nrecover_after: 0s");
-        let launch = host.accelwatch().env("SLURM_CONF", conf).config(&settings);
-        let _demo = testbed::Daemon::spawn(launch.command(&["demo"]));
-        eventually("the demo", || testbed::get(&format!("http://{address}/livez")).is_ok());
+        let host = Host::h100(1);
+        let demo = host.accelwatch().spawn_as("demo");
+        demo.await_listening();
+        let launch = hook_beside(&demo, &host);
 
         host.install_libraries(NEW_DRIVER);
         assert_eq!(launch.run(&["check", "--for", "slurm"]).code, 1);
@@ -158,7 +162,7 @@ fn a_hold_drains_past_the_cap_with_or_without_an_agent() {
     inside("with-slurm.sh", |_| {
         let host = Host::h100(1);
         let settings = "slurm: {node_name: bed, max_unavailable: 0}";
-        let hook = host.accelwatch().env("SLURM_CONF", std::env::var("SLURM_CONF").unwrap());
+        let hook = with_slurm(&host);
         let check = || hook.clone().config(settings).run(&["check", "--for", "slurm"]).code;
         assert_eq!(host.run(&["hold", "--reason", "burn-in"]).code, 0);
         assert_eq!((check(), host.run(&["check", "--for", "npd"]).code), (1, 1));

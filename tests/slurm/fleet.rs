@@ -2,13 +2,13 @@
 
 use testbed::{Host, Value, assert_mentions, eventually, inside, json};
 
-use crate::slurm::{admin_drains, drain, run};
+use crate::slurm::{admin_drains, drain, run, with_slurm};
 
 #[test]
 fn sinfo_names_the_xid_and_fleet_the_device_and_the_remedy() {
     inside("with-slurm.sh", |_| {
         let host = Host::h100(2);
-        let launch = host.accelwatch().env("SLURM_CONF", std::env::var("SLURM_CONF").unwrap());
+        let launch = with_slurm(&host);
         // The caller's own time zone and format must not change the times.
         let laptop = launch.clone().env("TZ", "EST5").env("SLURM_TIME_FORMAT", "relative");
         let fleet = |args: &[&str]| laptop.run(&[&["fleet", "--slurm"], args].concat());

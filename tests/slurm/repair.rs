@@ -4,7 +4,7 @@ use std::{fs, path::Path, time::Duration};
 
 use testbed::{Agent, Host, NEW_DRIVER, eventually, inside_with};
 
-use crate::slurm::{Job, admin_drains, await_our_drain, await_service, drain, run};
+use crate::slurm::{Job, admin_drains, await_our_drain, await_service, drain, run, with_slurm};
 
 /// With a driver upgrade that is not loaded yet.
 fn broken_host() -> Host {
@@ -15,7 +15,7 @@ fn broken_host() -> Host {
 
 fn start(host: &Host, repair: &str) -> Agent {
     let settings = format!("slurm: {{node_name: bed, max_unavailable: 9}}\nrepair: {repair}");
-    let launch = host.accelwatch().env("SLURM_CONF", std::env::var("SLURM_CONF").unwrap());
+    let launch = with_slurm(host);
     launch.config(&settings).start()
 }
 

@@ -2,7 +2,7 @@
 
 use testbed::{Fault, Host, NEW_DRIVER, eventually, inside};
 
-use crate::slurm::{await_our_drain, await_service, drain};
+use crate::slurm::{await_our_drain, await_service, drain, with_slurm};
 
 #[test]
 fn a_periodic_test_drains_the_node_and_a_failure_before_a_release_keeps_it_drained() {
@@ -12,7 +12,7 @@ fn a_periodic_test_drains_the_node_and_a_failure_before_a_release_keeps_it_drain
         host.cuda().fault_in("kernel.fill", Fault::Hang);
         let settings = "slurm: {node_name: bed}\nprobe_timeout: 5m\n\
                         test: {when: [release], every: 5m, length: 10ms}";
-        let launch = host.accelwatch().env("SLURM_CONF", std::env::var("SLURM_CONF").unwrap());
+        let launch = with_slurm(&host);
         let _agent = launch.config(settings).start();
         await_reason("SelfTestPending");
         host.cuda().heal();

@@ -1,8 +1,13 @@
 //! Slurm's own commands, inside `with-slurm.sh`.
 
-use testbed::{command, eventually, succeed};
+use testbed::{Host, Launch, command, eventually, succeed};
 
 pub const MISMATCH: &str = "accelwatch: DriverLibraryMismatch: ";
+
+/// accelwatch, with the way to the test's own Slurm.
+pub fn with_slurm(host: &Host) -> Launch<'_> {
+    host.accelwatch().env("SLURM_CONF", std::env::var("SLURM_CONF").unwrap())
+}
 
 #[track_caller]
 pub fn run(program: &str, args: &[&str]) -> String {

@@ -78,6 +78,13 @@ impl Launch<'_> {
         self
     }
 
+    /// Compiles this C file, and has it replace the system's functions of the same names.
+    pub fn preload(self, source: &str, flags: &[&str]) -> Self {
+        let host = self.host;
+        host.write("preload.so", crate::compile(source, "preload.so", flags));
+        self.env("LD_PRELOAD", host.path("preload.so"))
+    }
+
     /// Gives it this Node's name and credentials, through the environment.
     pub fn on(self, node: &Node) -> Self {
         self.env("KUBECONFIG", node.kubeconfig())
